@@ -1,0 +1,1 @@
+"""Settings, wiring, the FastAPI factory and the CLI."""

@@ -1,0 +1,1 @@
+"""Bandit maths on arrays."""

@@ -1,0 +1,1 @@
+"""Actions, profiles, reward, and the policies that choose."""

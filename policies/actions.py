@@ -1,0 +1,92 @@
+"""Actions: the named settings that a policy chooses between."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+Name = Annotated[str, StringConstraints(pattern=r"^[\w][\w.:+-]{0,99}$")]
+Mode = Literal["guarded", "auto", "refuse"]
+Packing = Literal["tight", "medium", "loose"]
+Retriever = Literal["hybrid", "lexical", "dense"]
+
+MAX_K = 50
+GENERATOR_KNOBS = frozenset({"temperature", "model"})
+
+
+class Action(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: Name
+    mode: Mode = "guarded"
+    k: int = Field(default=5, ge=1, le=MAX_K)
+    chunk_size: int | None = Field(default=None, ge=50, le=10_000)
+    temperature: float = Field(default=0.0, ge=0, le=2)
+    packing: Packing | None = None
+    retriever: Retriever = "hybrid"
+    model: str | None = None
+    min_evidence: float | None = Field(default=None, ge=0, le=1)
+    """A guarded action refuses before generating when the evidence is weaker than this."""
+    min_support: float | None = Field(default=None, ge=0, le=1)
+    """A guarded action withdraws an answer that the passages support less than this."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        if self.mode == "refuse":
+            return {"mode": "refuse"}
+        return self.model_dump(exclude={"name"}, exclude_none=True)
+
+    @cached_property
+    def arm(self) -> str:
+        """What evidence is filed under, so that redefining an action starts it afresh."""
+        # Defaults are left out: a knob added later must not orphan what was learnt.
+        settings = sorted(self.model_dump(exclude={"name"}, exclude_defaults=True).items())
+        return f"{self.name}@{hashlib.sha256(repr(settings).encode()).hexdigest()[:8]}"
+
+    def but(self, **changes: Any) -> "Action":
+        """A validated copy with some settings changed."""
+        return Action(**self.model_dump() | changes)
+
+
+def ignored_knobs(actions: Iterable[Action], honoured: frozenset[str]) -> dict[str, list[str]]:
+    """For each knob that a generator would ignore, the actions that turn it."""
+    generating = [action for action in actions if action.mode != "refuse"]
+    turned = {
+        knob: [action.name for action in generating if getattr(action, knob)]
+        for knob in sorted(GENERATOR_KNOBS - honoured)
+    }
+    return {knob: names for knob, names in turned.items() if names}
+
+
+REFUSE = Action(name="refuse", mode="refuse")
+
+
+def _depth(k: int, mode: Mode = "guarded") -> Action:
+    return Action(name=f"k{k}-{mode}", k=k, mode=mode)
+
+
+def _packed(packing: Packing, mode: Mode = "guarded") -> Action:
+    return Action(name=f"{packing}-{mode}", packing=packing, mode=mode)
+
+
+ACTION_SETS: dict[str, tuple[Action, ...]] = {
+    "default": (
+        _packed("tight"),
+        _packed("medium"),
+        _packed("loose"),
+        _depth(1),
+        _depth(2),
+        _depth(5),
+        _packed("medium", "auto"),
+        REFUSE,
+    ),
+    "depth": (_depth(2), _depth(5), _depth(10), _depth(5, "auto"), REFUSE),
+    "grid": tuple(
+        Action(name=f"c{size}-t{temperature:g}", k=4, chunk_size=size, temperature=temperature)
+        for size in range(100, 1001, 100)
+        for temperature in (0, 0.1, 0.2, 0.3, 0.5, 0.7, 1)
+    ),
+}
+BUILT_IN_ACTIONS = {action.name: action for actions in ACTION_SETS.values() for action in actions}

@@ -1,0 +1,51 @@
+"""The interface of a policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from policies.ledger import Ledger
+from policies.profiles import Profile
+
+
+class Situation(Protocol):
+    """What can be known about a question before acting. Each part is computed on first use."""
+
+    @property
+    def embedding(self) -> NDArray[np.float32]: ...
+
+    @property
+    def features(self) -> Mapping[str, float]: ...
+
+
+@dataclass(frozen=True)
+class Choice:
+    probabilities: dict[str, float]
+    """By action name. The caller draws from them, so they are the true ones."""
+    cluster: int | None = None
+
+
+class Policy(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def version(self) -> str: ...
+
+    def choose(self, situation: Situation, ledger: Ledger) -> Choice: ...
+
+
+class Fixed:
+    """Always the baseline."""
+
+    name = "fixed"
+    version = "1"
+
+    def __init__(self, profile: Profile) -> None:
+        self._choice = Choice({profile.baseline: 1.0})
+
+    def choose(self, situation: Situation, ledger: Ledger) -> Choice:
+        return self._choice

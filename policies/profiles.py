@@ -1,0 +1,82 @@
+"""Profiles: what a team wants, what it will not accept, and what may be tried."""
+
+from functools import cached_property
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from policies.actions import Action, Name
+from policies.reward import Weights
+
+ScorerName = Literal["exact", "f1", "contains", "cosine"]
+
+BUILT_IN_WEIGHTS = {
+    "quality_first": Weights(accuracy=0.8, cost=0.05, refusal=0.05, hallucination=0.1),
+    "balanced": Weights(accuracy=0.5, cost=0.2, refusal=0.1, hallucination=0.2),
+    "safe": Weights(accuracy=0.5, cost=0.1, refusal=0.1, hallucination=0.3),
+    "cheap": Weights(accuracy=0.3, cost=0.5, refusal=0.05, hallucination=0.15),
+}
+BUILT_IN_BASELINES = {
+    "quality_first": "loose-guarded",
+    "balanced": "medium-guarded",
+    "safe": "medium-guarded",
+    "cheap": "tight-guarded",
+}
+
+
+class Limits(BaseModel):
+    """Upper bounds. Rates are shares of all questions."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    refusal_rate: float | None = Field(default=None, ge=0, le=1)
+    wrong_rate: float | None = Field(default=None, ge=0, le=1)
+    mean_tokens: float | None = Field(default=None, ge=0)
+    mean_cost: float | None = Field(default=None, ge=0)
+    p95_ms: float | None = Field(default=None, gt=0)
+
+    @property
+    def declared(self) -> dict[str, float]:
+        return self.model_dump(exclude_none=True)
+
+
+class Profile(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: Name
+    actions: tuple[Action, ...] = Field(min_length=1)
+    baseline: str
+    weights: Weights = BUILT_IN_WEIGHTS["balanced"]
+    limits: Limits = Limits()
+    policy: Name = "ucb"
+    explore: float = Field(default=0.05, ge=0, le=1)
+    never_explore: frozenset[str] = frozenset()
+    scorer: ScorerName | None = None
+    """Absent, the generator decides: `exact` for the reader and `contains` for an LLM."""
+    instructions: str = ""
+    max_answer_tokens: int = Field(default=256, ge=1)
+    refusal_message: str = "I can't answer that from the documents I have."
+
+    @model_validator(mode="after")
+    def _names_its_own_actions(self) -> Self:
+        names = [action.name for action in self.actions]
+        if len(set(names)) < len(names):
+            raise ValueError("actions lists a name twice")
+        if strangers := sorted({self.baseline, *self.never_explore} - set(names)):
+            raise ValueError(f"{strangers[0]!r} is not among its actions ({', '.join(names)})")
+        return self
+
+    @cached_property
+    def by_name(self) -> dict[str, Action]:
+        return {action.name: action for action in self.actions}
+
+    @cached_property
+    def explorable(self) -> tuple[Action, ...]:
+        """The actions that live traffic may try, the baseline among them."""
+        barred = self.never_explore - {self.baseline}
+        return tuple(action for action in self.actions if action.name not in barred)
+
+    def but(self, **changes: object) -> "Profile":
+        """A validated copy with some fields changed."""
+        fields = {name: getattr(self, name) for name in Profile.model_fields}
+        return Profile.model_validate(fields | changes)

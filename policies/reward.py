@@ -1,0 +1,56 @@
+"""Outcomes, and what they are worth to a profile."""
+
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat
+
+
+class Weights(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    accuracy: NonNegativeFloat
+    cost: NonNegativeFloat
+    refusal: NonNegativeFloat
+    hallucination: NonNegativeFloat
+
+    @property
+    def worst(self) -> float:
+        """The lowest reward before cost: that of a wrong refusal, and of a failure."""
+        return -self.hallucination - self.refusal
+
+    @property
+    def span(self) -> float:
+        """The width of the rewards' range, before cost."""
+        return max(self.accuracy, self.refusal) - self.worst
+
+
+class Outcome(BaseModel):
+    """What was measured. It needs no feedback."""
+
+    model_config = ConfigDict(frozen=True)
+
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float = 0.0
+    """Money, from the model's prices."""
+    latency_ms: float = 0.0
+    refused: bool = False
+    failed: bool = False
+    model: str | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+
+def merit(weights: Weights, quality: float, *, refused: bool) -> float:
+    """The reward before cost. It is linear in quality, so a mean quality gives the mean."""
+    gain = weights.refusal * (2 * quality - 1) if refused else weights.accuracy * quality
+    return gain - weights.hallucination * (1 - quality)
+
+
+def token_penalty(weights: Weights, tokens: float) -> float:
+    return weights.cost * tokens / 1000
+
+
+def reward(weights: Weights, outcome: Outcome, quality: float) -> float:
+    earned = weights.worst if outcome.failed else merit(weights, quality, refused=outcome.refused)
+    return earned - token_penalty(weights, outcome.tokens)

@@ -1,0 +1,44 @@
+"""The `ucb` policy: serve what is proven, and explore a stated share by UCB."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bandits.ucb import expected_counts, exploring, proven_best, upper_bounds
+from policies.ledger import ROUTED, Ledger, Tally
+from policies.policy import Choice, Situation
+from policies.profiles import Profile
+
+EXPLORATION_FLOOR = 0.1
+
+
+class Ucb:
+    name = "ucb"
+    version = "1"
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+
+    def choose(self, situation: Situation, ledger: Ledger) -> Choice:
+        tallies = [ledger.tally(ROUTED, action.arm) for action in self._profile.explorable]
+        return Choice(ucb_probabilities(self._profile, tallies, self._profile.baseline))
+
+
+def ucb_probabilities(
+    profile: Profile, tallies: Sequence[Tally], baseline: str
+) -> dict[str, float]:
+    """Given one tally for each of `profile.explorable`."""
+    names = [action.name for action in profile.explorable]
+    rewards = [tally.mean_reward(profile.weights) for tally in tallies]
+    known = [reward for reward in rewards if reward is not None]
+    # Neither hope nor fear: an arm that nobody rates must not keep, or lose, all the traffic.
+    typical = sum(known) / len(known) if known else 0.0
+    means = np.array([typical if reward is None else reward for reward in rewards])
+    verdicts = np.array([tally.judged for tally in tallies])
+    pulls = np.array([tally["requests"] for tally in tallies])
+    scale = profile.weights.span / 2 or profile.weights.cost or 1.0
+
+    incumbent = proven_best(means, verdicts, names.index(baseline), scale)
+    bounds = upper_bounds(means, expected_counts(pulls, verdicts), scale)
+    chances = exploring(bounds, incumbent, profile.explore, EXPLORATION_FLOOR)
+    return {name: chance for name, chance in zip(names, chances.tolist(), strict=True) if chance}

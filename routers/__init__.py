@@ -1,0 +1,1 @@
+"""HTTP: schemas, auth and status codes."""

@@ -1,0 +1,1 @@
+"""From a team's files to documents and chunks."""

@@ -1,0 +1,62 @@
+"""The interface that every generator, and every wrapper around one, offers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+TextSink = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Turn:
+    role: Literal["system", "user", "assistant"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that determines a generator's reply."""
+
+    question: str
+    passages: tuple[str, ...]
+    guarded: bool = True
+    temperature: float = 0.0
+    model: str | None = None
+    instructions: str = ""
+    max_tokens: int = 128
+    history: tuple[Turn, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    model: str
+    prompt_tokens: int
+    completion_tokens: int
+    refused: bool = False
+    truncated: bool = False
+    """The answer stopped at `max_tokens` or at the end of the model's window."""
+    confidence: float | None = None
+    """From 0 to 1, where the generator can tell how sure it is."""
+
+
+class Generator(Protocol):
+    @property
+    def name(self) -> str:
+        """The back end: `reader`, `ollama` or `openai`."""
+
+    @property
+    def model(self) -> str:
+        """The model that answers unless a task names another."""
+
+    @property
+    def knobs(self) -> frozenset[str]:
+        """Which of an action's `temperature` and `model` have an effect."""
+
+    async def generate(self, task: Task, on_text: TextSink | None = None) -> Reply:
+        """Answer, passing each piece to `on_text` as it comes. Cancelling stops the work."""
+
+    async def check(self) -> None:
+        """Raise a `RagdialError` that says what to fix, unless ready to answer."""
+
+    async def aclose(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Decisions and the sums learnt from them."""
