@@ -10,7 +10,8 @@ def upper_bounds(means: Floats, counts: Floats, scale: float = 1.0) -> Floats:
     """UCB1's `mean + scale * sqrt(2 ln t / n)`. An arm never pulled has no bound."""
     bonus = np.full(len(means), np.inf)
     np.divide(2 * np.log(max(counts.sum(), 2.0)), counts, out=bonus, where=counts > 0)
-    return means + scale * np.sqrt(bonus)
+    bounds: Floats = means + scale * np.sqrt(bonus)
+    return bounds
 
 
 def expected_counts(pulls: Floats, verdicts: Floats) -> Floats:
