@@ -1,0 +1,140 @@
+"""The embedded generator: an extractive model that picks the answer out of the passages."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from services.errors import TooLarge
+from services.generation.generator import Reply, Task, TextSink
+from services.inference.device import Device, require_torch
+from services.inference.encoder import OnnxEncoder
+from services.inference.hub import load_tokenizer
+
+DEFAULT_MODEL = "deepset/tinyroberta-squad2"
+
+WINDOW_TOKENS = 508  # 512, less the tokens that frame a pair
+OVERLAP_TOKENS = 64
+MAX_QUESTION_TOKENS = 320
+MAX_SPAN_TOKENS = 48
+
+SpanScorer = Callable[[Sequence[int], Sequence[int]], NDArray[np.float32]]
+
+
+class Reading(NamedTuple):
+    """The best span of one window."""
+
+    text: str
+    margin: float
+    """How far its score lies above that of "no answer"."""
+    window_tokens: int
+    span_tokens: int
+    truncated: bool
+
+
+class Reader:
+    name = "reader"
+    knobs: frozenset[str] = frozenset()
+
+    def __init__(self, model: str = DEFAULT_MODEL, device: Device = "cpu") -> None:
+        self.model = model
+        self._tokenizer = load_tokenizer(model)
+        self._score = _open_scorer(model, device)
+        # On a GPU the threads only wait for their batch, so there can be many.
+        self._threads = ThreadPoolExecutor(64 if device == "cuda" else os.cpu_count(), "reader")
+        # Actions that differ only in depth or mode share windows.
+        self._read = lru_cache(maxsize=1024)(self._read_window)
+
+    async def generate(self, task: Task, on_text: TextSink | None = None) -> Reply:
+        run = asyncio.get_running_loop().run_in_executor
+        question, contexts = await run(self._threads, self._lay_out, task)
+        readings = await asyncio.gather(
+            *(run(self._threads, self._read, question, text, task.max_tokens) for text in contexts)
+        )
+        best = max(readings, key=lambda reading: reading.margin)
+        refused = not best.text or (task.guarded and best.margin < 0)
+        if on_text and not refused:
+            on_text(best.text)
+        return Reply(
+            text="" if refused else best.text,
+            model=self.model,
+            prompt_tokens=sum(reading.window_tokens for reading in readings),
+            completion_tokens=0 if refused else best.span_tokens,
+            refused=refused,
+            truncated=best.truncated and not refused,
+            # Margins reach 15 or so; a gentle slope keeps thresholds on this scale usable.
+            confidence=float(1 / (1 + np.exp(-best.margin / 4))),
+        )
+
+    async def check(self) -> None:
+        """Loaded is ready."""
+
+    async def aclose(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _lay_out(self, task: Task) -> tuple[str, list[str]]:
+        """The question, and contexts that fit beside it and together hold every passage."""
+        asked = len(self._offsets(task.question))
+        if asked > MAX_QUESTION_TOKENS:
+            raise TooLarge(
+                f"The question has {asked} tokens, and the reader takes {MAX_QUESTION_TOKENS}. "
+                "Shorten it, or use an LLM generator."
+            )
+        room = WINDOW_TOKENS - asked
+        contexts: list[str] = []
+        for passage in task.passages:
+            if contexts and len(self._offsets(joined := f"{contexts[-1]}\n{passage}")) <= room:
+                contexts[-1] = joined
+            else:
+                contexts.extend(self._slices(passage, room))
+        return task.question, contexts or [""]
+
+    def _slices(self, passage: str, room: int) -> Iterator[str]:
+        offsets = self._offsets(passage)
+        if len(offsets) <= room:
+            yield passage
+            return
+        size = room - 16  # a word or character that is cut at an edge may split anew
+        for first in range(0, len(offsets) - OVERLAP_TOKENS, size - OVERLAP_TOKENS):
+            part = offsets[first : first + size]
+            yield passage[part[0][0] : part[-1][1]]
+
+    def _offsets(self, text: str) -> list[tuple[int, int]]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False).offsets)
+
+    def _read_window(self, question: str, context: str, max_tokens: int) -> Reading:
+        encoding = self._tokenizer.encode(question, context)
+        scores = self._score(encoding.ids, encoding.type_ids)
+        inside = [i for i, segment in enumerate(encoding.sequence_ids) if segment == 1]
+        if not inside:
+            return Reading("", -50.0, len(scores), 0, truncated=False)
+
+        # Rows are starts and columns ends; a span is an entry in the band above the diagonal.
+        spans = scores[inside, :1] + scores[inside, 1]
+        lengths = np.arange(len(inside)) - np.arange(len(inside))[:, None]
+        spans[(lengths < 0) | (lengths >= MAX_SPAN_TOKENS)] = -np.inf
+        first, last = divmod(int(spans.argmax()), len(inside))
+        kept = min(last - first + 1, max_tokens)
+        offsets = encoding.offsets
+        return Reading(
+            text=context[offsets[inside[first]][0] : offsets[inside[first + kept - 1]][1]].strip(),
+            margin=float(spans[first, last] - scores[0].sum()),
+            window_tokens=len(scores),
+            span_tokens=kept,
+            truncated=kept <= last - first,
+        )
+
+
+def _open_scorer(model: str, device: Device) -> SpanScorer:
+    if model == DEFAULT_MODEL and device == "cpu":
+        encoder = OnnxEncoder(model)
+        return lambda ids, segments: encoder(ids)
+    require_torch(f"The reader {model} on {device}")
+    from services.inference.torch_reader import TorchSpanScorer
+
+    return TorchSpanScorer(model, device)

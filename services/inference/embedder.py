@@ -1,0 +1,64 @@
+"""Text to unit vectors. A text longer than the model's window is averaged over windows."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from services.inference.device import Device, require_torch
+from services.inference.encoder import OnnxEncoder
+from services.inference.hub import load_tokenizer
+
+Vectors = NDArray[np.float32]
+
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class Embedder(Protocol):
+    """Safe to call from several threads."""
+
+    @property
+    def name(self) -> str: ...
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """One row for each of at least one passage or answer."""
+
+    def embed_question(self, question: str) -> Vectors: ...
+
+
+def open_embedder(name: str, device: Device) -> Embedder:
+    if name == DEFAULT_EMBEDDER and device == "cpu":
+        return MiniLm()
+    require_torch(f"The embedder {name} on {device}")
+    from services.inference.torch_embedder import TorchEmbedder
+
+    return TorchEmbedder(name, device)
+
+
+def windows(length: int, size: int) -> list[slice]:
+    """The fewest slices of near-equal length that cover `length` tokens."""
+    count = max(1, -(-length // size))
+    return [slice(i * length // count, (i + 1) * length // count) for i in range(count)]
+
+
+def unit(vector: Vectors) -> Vectors:
+    return vector / np.linalg.norm(vector)
+
+
+class MiniLm:
+    name = DEFAULT_EMBEDDER
+    _WINDOW = 254  # 256, less the two tokens that frame it
+
+    def __init__(self) -> None:
+        self._tokenizer = load_tokenizer(self.name)
+        self._encoder = OnnxEncoder(self.name)
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        return np.stack([self.embed_question(text) for text in texts])
+
+    def embed_question(self, question: str) -> Vectors:
+        first, *ids, last = self._tokenizer.encode(question).ids
+        parts = windows(len(ids), self._WINDOW)
+        sums = [self._encoder([first, *ids[part], last]).sum(axis=0) for part in parts]
+        return unit(np.sum([unit(total) for total in sums], axis=0))

@@ -1,0 +1,66 @@
+"""Runs a built-in model on the CPU with ONNX Runtime."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from huggingface_hub import cached_assets_path
+from numpy.typing import NDArray
+
+from services.files import replacing
+from services.inference.hub import load_tokenizer, model_file
+
+_GRAPH_FILE = "int8-v1.onnx"
+_CALIBRATION = (
+    "When did the harbour reopen, and who paid for it?",
+    "The storm of March 1962 closed the harbour for 14 months. Repairs, which cost $3.5 million "
+    '(about a third of the yearly budget), were paid for by the "Coastal Fund". Ships '
+    "returned in May 1963; however, the ferry did not run again until the following winter.",
+)
+
+
+class OnnxEncoder:
+    """Encodes one unpadded sequence a call, so a result never depends on its neighbours."""
+
+    def __init__(self, model: str) -> None:
+        graph = cached_assets_path("ragdial", model) / _GRAPH_FILE
+        if not graph.exists():
+            with replacing(graph) as file:
+                file.write(_convert(model))
+        self._session = _open(graph)
+
+    def __call__(self, ids: Sequence[int]) -> NDArray[np.float32]:
+        """One row a token: its hidden state, or its start and end scores from a reader."""
+        rows: NDArray[np.float32] = self._session.run(None, _feed(ids))[0][0]
+        return rows
+
+
+def _open(graph: Path | bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    # Requests run side by side on their own threads, which beats splitting each one.
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def _feed(ids: Sequence[int]) -> dict[str, NDArray[np.int64]]:
+    return {"ids": np.array([ids], np.int64), "positions": np.arange(len(ids))[None]}
+
+
+def _convert(model: str) -> bytes:
+    from safetensors.numpy import load_file
+
+    from services.inference.graph import EncoderGraph
+
+    config = json.loads(model_file(model, "config.json").read_bytes())
+    weights = {
+        name.removeprefix(f"{config['model_type']}."): values
+        for name, values in load_file(model_file(model, "model.safetensors")).items()
+    }
+    rough = EncoderGraph(config, weights, peaks={})
+    sample = _feed(load_tokenizer(model).encode(*_CALIBRATION).ids)
+    seen = _open(rough.serialise(*rough.probes.values())).run(None, sample)
+    peaks = {name: abs(rows[0]).max(axis=0) for name, rows in zip(rough.probes, seen, strict=True)}
+    final = EncoderGraph(config, weights, peaks)
+    return final.serialise(final.result)

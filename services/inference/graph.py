@@ -1,0 +1,114 @@
+"""An int8 ONNX graph for a BERT or RoBERTa encoder, put together from its published weights.
+
+An export would need torch, and so would add gigabytes to the default install.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+Array = NDArray[np.float32]
+
+_FUSED = "com.microsoft"
+# Seven bits: full-range weights overflow on processors without VNNI.
+_LEVELS = 63
+
+
+class EncoderGraph:
+    """Takes `ids` and `positions`. Gives a row a token: hidden states, or a reader's two scores.
+
+    A few channels run twenty times larger than the rest and would use up the int8 range.
+    Given each channel's `peaks` at the `probes`, their size is moved into the weights.
+    """
+
+    def __init__(
+        self, config: Mapping[str, Any], weights: Mapping[str, Array], peaks: Mapping[str, Array]
+    ) -> None:
+        self._config = config
+        self._weights = weights
+        self._peaks = peaks
+        self._nodes: list[NodeProto] = []
+        self._constants: list[TensorProto] = []
+        self.probes: dict[str, str] = {}
+
+        hidden = self._embeddings()
+        for index in range(config["num_hidden_layers"]):
+            hidden = self._layer(hidden, f"encoder.layer.{index}")
+        if "qa_outputs.weight" in weights:
+            scores = self._node("MatMul", hidden, weights["qa_outputs.weight"].T)
+            hidden = self._node("Add", scores, weights["qa_outputs.bias"])
+        self.result = hidden
+
+    def serialise(self, *outputs: str) -> bytes:
+        declare = helper.make_tensor_value_info
+        graph = helper.make_graph(
+            self._nodes,
+            "encoder",
+            [declare(name, TensorProto.INT64, [1, "tokens"]) for name in ("ids", "positions")],
+            [declare(name, TensorProto.FLOAT, None) for name in outputs],
+            self._constants,
+        )
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
+        return bytes(model.SerializeToString())
+
+    def _embeddings(self) -> str:
+        word, position, segment = (
+            self._weights[f"embeddings.{kind}_embeddings.weight"]
+            for kind in ("word", "position", "token_type")
+        )
+        # RoBERTa numbers its positions from after the padding id.
+        first = self._config["pad_token_id"] + 1 if self._config["model_type"] == "roberta" else 0
+        words = self._node("Gather", word, "ids")
+        places = self._node("Gather", position[first:] + segment[0], "positions")
+        return self._add_and_norm(words, places, "embeddings")
+
+    def _layer(self, hidden: str, name: str) -> str:
+        even, sizes = self._even_out(hidden, f"{name}.attention")
+        projections = [
+            self._linear(even, f"{name}.attention.self.{part}", sizes)
+            for part in ("query", "key", "value")
+        ]
+        heads = self._config["num_attention_heads"]
+        mixed = self._node("MultiHeadAttention", *projections, domain=_FUSED, num_heads=heads)
+        mixed = self._linear(mixed, f"{name}.attention.output.dense")
+        hidden = self._add_and_norm(mixed, hidden, f"{name}.attention.output")
+
+        even, sizes = self._even_out(hidden, f"{name}.intermediate")
+        wide = self._linear(even, f"{name}.intermediate.dense", sizes)
+        narrow = self._linear(self._node("Gelu", wide, domain=_FUSED), f"{name}.output.dense")
+        return self._add_and_norm(narrow, hidden, f"{name}.output")
+
+    def _even_out(self, hidden: str, probe: str) -> tuple[str, Array | float]:
+        self.probes[probe] = hidden
+        if (peaks := self._peaks.get(probe)) is None:
+            return hidden, 1.0
+        sizes = np.maximum(peaks / (1.5 * np.median(peaks)), 1) ** 0.7
+        return self._node("Mul", hidden, 1 / sizes), sizes
+
+    def _linear(self, hidden: str, name: str, sizes: Array | float = 1.0) -> str:
+        matrix, bias = (self._weights[f"{name}.weight"] * sizes).T, self._weights[f"{name}.bias"]
+        scales = np.abs(matrix).max(axis=0) / _LEVELS
+        levels = np.rint(matrix / scales).astype(np.int8)
+        return self._node("DynamicQuantizeMatMul", hidden, levels, scales, "", bias, domain=_FUSED)
+
+    def _add_and_norm(self, first: str, second: str, name: str) -> str:
+        gain, bias = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        epsilon = self._config["layer_norm_eps"]
+        return self._node(
+            "SkipLayerNormalization", first, second, gain, bias, domain=_FUSED, epsilon=epsilon
+        )
+
+    def _node(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
+        names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+        output = f"{operator}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def _constant(self, values: NDArray[Any]) -> str:
+        name = f"constant_{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(values, name))
+        return name
