@@ -1,11 +1,18 @@
 """The interface that SQLite and Redis both offer."""
 
+import json
+from collections.abc import AsyncIterator
 from typing import Protocol
 
+from pydantic import ValidationError
+
 from policies.decision import Record
-from policies.ledger import Sums
+from policies.ledger import Sums, difference, entries
+from services.errors import DamagedData, explain
 
 FORMAT = 1
+PAGE = 500
+"""How many records `records` holds at a time."""
 
 
 class Store(Protocol):
@@ -14,7 +21,8 @@ class Store(Protocol):
     async def add(self, record: Record) -> None:
         """Keep a new record and add its entries to its profile's sums, in one atomic step.
 
-        Adding an id that is already there changes nothing, so a retry is safe.
+        Adding an id that is already there changes nothing, so a retry is safe. The
+        retention period runs from now; when it ends the record goes and its entries stay.
         """
 
     async def get(self, record_id: str) -> Record | None:
@@ -23,9 +31,27 @@ class Store(Protocol):
     async def replace(self, old: Record, new: Record) -> bool:
         """Swap a record and adjust the sums atomically, unless it is no longer `old`."""
 
+    def records(self, profile: str) -> AsyncIterator[Record]:
+        """The unexpired records in the order of adding, read a page at a time."""
+
     async def sums(self, profile: str) -> Sums: ...
 
     async def check(self) -> None:
         """Raise unless the store can be reached and is of a format that this version reads."""
 
     async def aclose(self) -> None: ...
+
+
+def decode(body: str | bytes) -> Record:
+    try:
+        return Record.model_validate_json(body)
+    except ValidationError as error:
+        raise DamagedData(
+            f"A stored decision is damaged, or was written by a newer ragdial ({explain(error)})."
+        ) from error
+
+
+def encode_change(new: Record, old: Record | None = None) -> str:
+    """What writing `new` adds to its profile's sums, as a JSON object."""
+    change = difference(entries(new), entries(old)) if old else entries(new)
+    return json.dumps(change, ensure_ascii=False, allow_nan=False, separators=(",", ":"))

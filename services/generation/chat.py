@@ -1,0 +1,48 @@
+"""What the chat back ends share: gathering a reply, and explaining a failure."""
+
+from services.errors import GeneratorBusy, GeneratorFailed
+from services.generation.generator import Reply, Task, TextSink
+from services.generation.refusal import is_refusal, may_refuse
+
+CONNECT_TIMEOUT_S = 3.0
+CHECK_TIMEOUT_S = 5.0
+MAX_DETAIL = 300
+MAX_CHARACTERS_PER_TOKEN = 256
+
+
+class Draft:
+    """A reply as it arrives. What may be a refusal is kept from `on_text` until it is not."""
+
+    def __init__(self, task: Task, model: str, on_text: TextSink | None) -> None:
+        self._task = task
+        self._model = model
+        self._on_text = on_text
+        self._text = ""
+        self._sent = 0
+
+    def add(self, piece: str) -> None:
+        self._text = (self._text + piece).lstrip()
+        if len(self._text) > self._task.max_tokens * MAX_CHARACTERS_PER_TOKEN:
+            raise GeneratorFailed(f"{self._model} ran far past the limit on answer tokens.")
+        if self._on_text and (self._sent or not (self._task.guarded and may_refuse(self._text))):
+            self._send()
+
+    def finish(self, prompt_tokens: int, completion_tokens: int, *, truncated: bool) -> Reply:
+        text = self._text.rstrip()
+        if not text:
+            advice = " It used up its tokens: raise max_answer_tokens." if truncated else ""
+            raise GeneratorFailed(f"{self._model} gave an empty reply.{advice}")
+        refused = self._task.guarded and is_refusal(text)
+        if not refused:
+            self._send()
+        return Reply(text, self._model, prompt_tokens, completion_tokens, refused, truncated)
+
+    def _send(self) -> None:
+        if self._on_text and (piece := self._text[self._sent :].rstrip()):
+            self._sent += len(piece)
+            self._on_text(piece)
+
+
+def status_error(server: str, status: int, detail: str) -> GeneratorFailed:
+    kind = GeneratorBusy if status in (408, 429) or status >= 500 else GeneratorFailed
+    return kind(f"{server} answered {status}: {detail[:MAX_DETAIL]}")

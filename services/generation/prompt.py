@@ -1,0 +1,37 @@
+"""The chat messages for a task. Every word here is paid for on every request."""
+
+import re
+
+from services.generation.generator import Task
+
+REFUSAL = "I don't know."
+AUTO = "Answer from the context in one short sentence, or with all the steps of a procedure."
+GUARDED = f'{AUTO} Use only the context. If it lacks the answer, say "{REFUSAL}"'
+
+# The opening bracket of our own delimiter, and of the chat templates' control tokens.
+_CONTROL = re.compile(
+    r"""
+      < (?= /?context\b | [|｜] | \w+\|> | /?(?:s|bos|eos|think|tool_call|tool_response)>
+          | </?SYS>> | (?:start|end)_of_\w+> )
+    | \[ (?= /?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS)\] )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def inert(text: str) -> str:
+    """The text with a space inside anything that a server would take for a control token."""
+    return _CONTROL.sub(r"\g<0> ", text)
+
+
+def messages(task: Task) -> list[dict[str, str]]:
+    # Many chat templates accept a single system message, and only in first place.
+    rules = [inert(turn.text) for turn in task.history if turn.role == "system"]
+    rules += [GUARDED if task.guarded else AUTO, task.instructions]
+    context = inert("\n\n".join(task.passages))
+    question = f"<context>\n{context}\n</context>\nQuestion: {inert(task.question)}"
+    return [
+        {"role": "system", "content": "\n".join(filter(None, rules))},
+        *({"role": t.role, "content": inert(t.text)} for t in task.history if t.role != "system"),
+        {"role": "user", "content": question},
+    ]

@@ -1,0 +1,165 @@
+"""The store in Redis, shared by any number of replicas.
+
+    ragdial:{store}:format          the format version
+    ragdial:{store}:record:ID       a record as JSON, which expires
+    ragdial:{store}:sums:PROFILE    a hash of sums
+    ragdial:{store}:order:PROFILE   a stream of ids, trimmed to the retention period
+
+A script may only touch keys of one Cluster slot, so all keys share the tag `{store}`. A Cluster
+therefore gives failover, not more room.
+"""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from redis import exceptions
+from redis.asyncio import Redis, RedisCluster
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from policies.decision import Record
+from policies.ledger import Sums
+from services.errors import Misconfigured, RagdialError, StoreUnavailable
+from services.files import require_format
+from services.store.store import FORMAT, PAGE, decode, encode_change
+
+TIMEOUT_S = 1.0
+CONNECTIONS = 32
+PREFIX = "ragdial:{store}"
+FORMAT_KEY = f"{PREFIX}:format"
+
+# Writes a record if its key holds what is expected ('' for nothing), so a resend changes nothing.
+# Returns the store's format, and whether it wrote.
+WRITE = """
+local format_key, record, sums, order = unpack(KEYS)
+local format, id, expected, body, change, retention_ms = unpack(ARGV)
+
+local found = redis.call('GET', format_key)
+if found and found ~= format or (redis.call('GET', record) or '') ~= expected then
+    return {found or format, 0}
+end
+if expected == '' then
+    local oldest = math.max(0, redis.call('TIME')[1] * 1000 - retention_ms)
+    redis.call('SET', record, body, 'PX', retention_ms)
+    redis.call('XADD', order, 'MINID', '~', string.format('%d', oldest), '*', 'id', id)
+    redis.call('PEXPIRE', order, retention_ms)
+else
+    redis.call('SET', record, body, 'KEEPTTL')
+end
+for key, value in pairs(cjson.decode(change)) do
+    redis.call('HINCRBYFLOAT', sums, key, value)
+end
+if not found then
+    redis.call('SET', format_key, format)
+end
+return {format, 1}
+"""
+
+
+class RedisStore:
+    def __init__(self, url: str, retention_s: float, cluster: bool = False) -> None:
+        self._retention_ms = math.ceil(retention_s * 1000)
+        self._slots = asyncio.Semaphore(CONNECTIONS)
+        try:
+            self._redis: Any = (RedisCluster if cluster else Redis).from_url(
+                url,
+                # Shorter than the deadline, so a Cluster client notices a hung node by itself.
+                socket_timeout=0.9 * TIMEOUT_S,
+                socket_connect_timeout=0.9 * TIMEOUT_S,
+                # One retry replaces a connection that a restart left stale.
+                retry=Retry(NoBackoff(), 1),
+            )
+        except (ValueError, exceptions.RedisClusterException) as error:
+            raise Misconfigured(
+                "RAGDIAL_REDIS_URL must look like redis://[:password@]host:6379/0, or rediss:// "
+                "for TLS. A Cluster has only database 0."
+            ) from error
+        self._script = self._redis.register_script(WRITE)
+
+    async def add(self, record: Record) -> None:
+        await self._write(record, encode_change(record), expected=b"")
+
+    async def get(self, record_id: str) -> Record | None:
+        [body] = await self._bodies(record_id)
+        return None if body is None else decode(body)
+
+    async def replace(self, old: Record, new: Record) -> bool:
+        # Another version may have spelt the same record differently, so compare it decoded.
+        [body] = await self._bodies(old.decision.id)
+        if body is None or decode(body) != old:
+            return False
+        return await self._write(new, encode_change(new, old), expected=body)
+
+    async def records(self, profile: str) -> AsyncIterator[Record]:
+        start = b"-"
+        while True:
+            async with self._call():
+                page = await self._redis.xrange(f"{PREFIX}:order:{profile}", start, count=PAGE)
+            if not page:
+                return
+            start = b"(" + page[-1][0]
+            bodies = await self._bodies(*(fields[b"id"].decode() for _, fields in page))
+            for body in filter(None, bodies):
+                yield decode(body)
+
+    async def sums(self, profile: str) -> Sums:
+        await self.check()
+        async with self._call():
+            sums = await self._redis.hgetall(f"{PREFIX}:sums:{profile}")
+        return {key.decode(): float(value) for key, value in sums.items()}
+
+    async def check(self) -> None:
+        await self._bodies()
+
+    async def aclose(self) -> None:
+        await self._redis.aclose()
+
+    async def _bodies(self, *ids: str) -> list[bytes | None]:
+        keys = [f"{PREFIX}:record:{record_id}" for record_id in ids]
+        async with self._call():
+            found, *bodies = await self._redis.mget(FORMAT_KEY, *keys)
+        _require_format(found)
+        return bodies
+
+    async def _write(self, record: Record, change: str, expected: bytes) -> bool:
+        record_id, profile = record.decision.id, record.decision.profile
+        keys = [
+            FORMAT_KEY,
+            f"{PREFIX}:record:{record_id}",
+            f"{PREFIX}:sums:{profile}",
+            f"{PREFIX}:order:{profile}",
+        ]
+        values = [FORMAT, record_id, expected, record.model_dump_json(), change, self._retention_ms]
+        async with self._call():
+            found, written = await self._script(keys, values)
+        _require_format(found)
+        return bool(written)
+
+    @asynccontextmanager
+    async def _call(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(TIMEOUT_S), self._slots:
+                yield
+        except (exceptions.RedisError, exceptions.RedisClusterException, OSError) as error:
+            raise _explain(error) from error
+
+
+def _require_format(found: bytes | None) -> None:
+    if found is not None:
+        require_format(int(found) if found.isdigit() else None, FORMAT, "The store in Redis")
+
+
+def _explain(error: Exception) -> RagdialError:
+    match error:
+        case TimeoutError() | exceptions.TimeoutError():
+            return StoreUnavailable(f"Redis did not answer within {TIMEOUT_S:g} s.")
+        case exceptions.AuthenticationError():
+            return StoreUnavailable("Redis refused the user or password in RAGDIAL_REDIS_URL.")
+        case exceptions.OutOfMemoryError():
+            return StoreUnavailable("Redis is full. Raise its maxmemory or shorten the retention.")
+        case exceptions.MovedError():
+            return StoreUnavailable("This Redis is a Cluster. Set RAGDIAL_REDIS_CLUSTER=true.")
+    return StoreUnavailable(f"Cannot use the Redis at RAGDIAL_REDIS_URL: {error}")

@@ -1,0 +1,172 @@
+"""The store in one SQLite file, which any number of processes on a machine may share."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from policies.decision import Record
+from policies.ledger import Sums
+from services.errors import DamagedData, RagdialError, StoreUnavailable
+from services.files import require_format
+from services.store.store import FORMAT, PAGE, decode, encode_change
+
+TIMEOUT_S = 2.0
+DAY_S = 86_400
+
+# Triggers make every write one statement. It is atomic as it stands, and the file's lock is
+# never held by a thread that is waiting for the GIL.
+ADD_TO_SUMS = """
+    INSERT INTO sums SELECT new.profile, key, value FROM json_each(new.change) WHERE true
+    ON CONFLICT (profile, key) DO UPDATE SET value = value + excluded.value;
+"""
+SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE records (
+    position INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    profile TEXT NOT NULL,
+    expires REAL NOT NULL,  -- a Julian day
+    body TEXT NOT NULL,
+    change TEXT NOT NULL  -- what the latest write added to the sums
+);
+CREATE INDEX records_by_expiry ON records (expires);
+CREATE TABLE sums (
+    profile TEXT, key TEXT, value REAL NOT NULL, PRIMARY KEY (profile, key)
+) WITHOUT ROWID;
+CREATE TRIGGER count_added AFTER INSERT ON records BEGIN {ADD_TO_SUMS} END;
+CREATE TRIGGER count_replaced AFTER UPDATE OF change ON records BEGIN {ADD_TO_SUMS} END;
+CREATE TRIGGER prune AFTER INSERT ON records BEGIN
+    DELETE FROM records WHERE position IN (
+        SELECT position FROM records WHERE expires <= julianday('now') ORDER BY expires LIMIT 16
+    );
+END;
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+SETTINGS = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;  -- survives kill -9; a power cut may lose the latest writes
+PRAGMA wal_autocheckpoint = 4000;  -- keeps the sync of a checkpoint out of the 99th percentile
+PRAGMA secure_delete = ON;  -- expired questions leave the file
+"""
+LIVE = "expires > julianday('now')"
+
+
+class SqliteStore:
+    def __init__(self, path: Path, retention_s: float) -> None:
+        self._path = path
+        self._retention_days = retention_s / DAY_S
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
+        self._connection: sqlite3.Connection | None = None
+
+    async def add(self, record: Record) -> None:
+        await self._run(
+            "INSERT INTO records (id, profile, expires, body, change)"
+            " VALUES (?, ?, julianday('now') + ?, ?, ?) ON CONFLICT (id) DO NOTHING",
+            record.decision.id,
+            record.decision.profile,
+            self._retention_days,
+            record.model_dump_json(),
+            encode_change(record),
+        )
+
+    async def get(self, record_id: str) -> Record | None:
+        body = await self._body(record_id)
+        return None if body is None else decode(body)
+
+    async def replace(self, old: Record, new: Record) -> bool:
+        # Another version may have spelt the same record differently, so compare it decoded.
+        body = await self._body(old.decision.id)
+        if body is None or decode(body) != old:
+            return False
+        replaced = await self._run(
+            "UPDATE records SET body = ?, change = ? WHERE id = ? AND body = ? RETURNING id",
+            new.model_dump_json(),
+            encode_change(new, old),
+            old.decision.id,
+            body,
+        )
+        return bool(replaced)
+
+    async def records(self, profile: str) -> AsyncIterator[Record]:
+        query = (
+            f"SELECT position, body FROM records WHERE position > ? AND profile = ? AND {LIVE}"
+            " ORDER BY position LIMIT ?"
+        )
+        position = 0
+        while page := await self._run(query, position, profile, PAGE):
+            position = page[-1][0]
+            for _, body in page:
+                yield decode(body)
+
+    async def sums(self, profile: str) -> Sums:
+        return dict(await self._run("SELECT key, value FROM sums WHERE profile = ?", profile))
+
+    async def check(self) -> None:
+        [(found,)] = await self._run("PRAGMA user_version")
+        require_format(found, FORMAT, self._path)
+
+    async def aclose(self) -> None:
+        await asyncio.to_thread(self._close)
+
+    async def _body(self, record_id: str) -> str | None:
+        rows = await self._run(f"SELECT body FROM records WHERE id = ? AND {LIVE}", record_id)
+        return rows[0][0] if rows else None
+
+    async def _run(self, statement: str, *values: object) -> list[Any]:
+        try:
+            async with asyncio.timeout(TIMEOUT_S):
+                return await asyncio.get_running_loop().run_in_executor(
+                    self._thread, self._execute, statement, values
+                )
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise self._explain(error) from error
+
+    def _execute(self, statement: str, values: tuple[object, ...]) -> list[Any]:
+        self._connection = self._connection or self._open()
+        return self._connection.execute(statement, values).fetchall()
+
+    def _open(self) -> sqlite3.Connection:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        # Workers start together, and SQLite does not wait its turn to switch a file to WAL.
+        with FileLock(f"{self._path}.lock", timeout=TIMEOUT_S), ExitStack() as on_failure:
+            connection = sqlite3.connect(
+                self._path, timeout=TIMEOUT_S, isolation_level=None, check_same_thread=False
+            )
+            on_failure.callback(connection.close)
+            [found] = connection.execute("PRAGMA user_version").fetchone()
+            if found or connection.execute("SELECT 1 FROM sqlite_master").fetchall():
+                require_format(found, FORMAT, self._path)
+                connection.executescript(SETTINGS)
+            else:
+                connection.executescript(SETTINGS + SCHEMA)
+            on_failure.pop_all()
+        return connection
+
+    def _close(self) -> None:
+        self._thread.shutdown()
+        if self._connection:
+            self._connection.close()
+
+    def _explain(self, error: Exception) -> RagdialError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return DamagedData(
+                f"{self._path} is damaged ({error}). Restore it from a backup, or move it away "
+                "to start with nothing learnt."
+            )
+        if code == sqlite3.SQLITE_BUSY or isinstance(error, TimeoutError):
+            return StoreUnavailable(
+                f"{self._path} did not answer within {TIMEOUT_S:g} s: another program has "
+                "locked it, or its disk is stalled."
+            )
+        return StoreUnavailable(
+            f"Cannot use {self._path} ({error}). Check that its disk has free space and that "
+            "its folder is writable."
+        )
