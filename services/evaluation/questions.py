@@ -1,0 +1,197 @@
+"""Labelled questions, from SQuAD JSON, JSON Lines or CSV."""
+
+import csv
+import io
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from bs4 import UnicodeDammit
+
+from services.errors import InvalidInput, TooLarge
+
+MAX_BYTES = 100_000_000
+HEADER_WITHIN_ROWS = 20
+COLUMNS = {
+    "question": re.compile(r"questions?|query"),
+    "answer": re.compile(r"((expected|gold)?answers?|references?|groundtruths?)\d*"),
+    "group": re.compile(r"group"),
+    "id": re.compile(r"id"),
+}
+
+Fields = Sequence[tuple[str, Any]]
+Row = tuple[str, Fields]
+"""Where it stands in the file, and its values by column."""
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    text: str
+    references: tuple[str, ...]
+    """The right answers. It is empty when the documents cannot answer it."""
+    group: str
+    """Questions of one group are never divided between training and testing."""
+
+
+def read_questions(path: Path) -> list[Question]:
+    """The format is told from the content, whatever the file is called."""
+    text = read_text(path)
+    try:
+        rows = _json_rows(text) if re.match(r"\s*(\{|\[\s*[{\]])", text) else _csv_rows(text)
+        questions = [_question(place, fields) for place, fields in rows]
+    except InvalidInput as error:
+        raise InvalidInput(f"{path}, {error}") from error
+    if not questions:
+        raise InvalidInput(f"{path} holds no questions.")
+    return _with_distinct_ids(questions)
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > MAX_BYTES:
+        raise TooLarge(f"{path} is over {MAX_BYTES // 10**6} MB. Use a sample of it.")
+    return UnicodeDammit(data, user_encodings=["utf-8"]).unicode_markup or ""
+
+
+def _plain(label: str) -> str:
+    """Without the case, spaces and punctuation that vary from one typist to the next."""
+    return re.sub(r"[\s_.,:;?!*-]", "", unicodedata.normalize("NFKC", label).casefold())
+
+
+def _role(column: str) -> str | None:
+    plain = _plain(column)
+    return next((role for role, names in COLUMNS.items() if names.fullmatch(plain)), None)
+
+
+def _question(place: str, fields: Fields) -> Question:
+    found: dict[str | None, list[str]] = {}
+    for column, value in fields:
+        if role := _role(column):
+            found.setdefault(role, []).extend(_texts(value, f"{place}: {column}"))
+    if len(found.get("question", [])) != 1:
+        raise InvalidInput(f"{place}: there must be one question. Fill it in, or remove the row.")
+    if "answer" not in found:
+        raise InvalidInput(f"{place}: `answer` is missing. Leave it empty if there is no answer.")
+    [text] = found["question"]
+    return Question(
+        id=next(iter(found.get("id", [])), text),
+        text=text,
+        references=tuple(dict.fromkeys(found["answer"])),
+        group=_plain(next(iter(found.get("group", [])), text)),
+    )
+
+
+def _texts(value: Any, place: str) -> list[str]:
+    """A value, a list of them, or either of SQuAD's shapes that keep them under `text`."""
+    value = value.get("text", value) if isinstance(value, dict) else value
+    items = value if isinstance(value, list) else [value]
+    items = [item.get("text", item) if isinstance(item, dict) else item for item in items]
+    if not all(isinstance(item, str | None) for item in items):
+        raise InvalidInput(f"{place} must be text, or a list of texts.")
+    return [item.replace("\r\n", "\n").strip() for item in items if item and item.strip()]
+
+
+def _with_distinct_ids(questions: Sequence[Question]) -> list[Question]:
+    seen: Counter[str] = Counter()
+    distinct = []
+    for question in questions:
+        seen[question.id] += 1
+        suffix = f" #{seen[question.id]}" if seen[question.id] > 1 else ""
+        distinct.append(replace(question, id=question.id + suffix))
+    return distinct
+
+
+def json_values(text: str) -> Iterator[tuple[int, Any]]:
+    """Each top-level value with its line. Numbers stay as written: 3.10 is not 3.1."""
+    decoder, start = json.JSONDecoder(parse_int=str, parse_float=str), re.compile(r"\S")
+    line, counted, end = 1, 0, 0
+    while found := start.search(text, end):
+        line, counted = line + text.count("\n", counted, found.start()), found.start()
+        try:
+            value, end = decoder.raw_decode(text, found.start())
+        except json.JSONDecodeError as error:
+            place = f"line {line}" if error.lineno == line else f"lines {line} to {error.lineno}"
+            raise InvalidInput(f"{place}: this is not valid JSON ({error.msg}).") from error
+        except RecursionError as error:
+            raise InvalidInput(f"line {line}: the JSON is nested too deeply.") from error
+        yield line, value
+
+
+def _json_rows(text: str) -> Iterator[Row]:
+    for line, value in json_values(text):
+        if isinstance(value, list):
+            yield from (_object(f"item {n}", item) for n, item in enumerate(value, 1))
+        elif isinstance(value, dict) and isinstance(value.get("data"), list):
+            yield from _squad_rows(value["data"])
+        else:
+            yield _object(f"line {line}", value)
+
+
+def _object(place: str, value: Any) -> Row:
+    if not isinstance(value, dict):
+        raise InvalidInput(f'{place}: write an object, like {{"question": "…", "answer": "…"}}.')
+    return place, list(value.items())
+
+
+def _squad_rows(articles: Sequence[Any]) -> Iterator[Row]:
+    for number, article in enumerate(articles, 1):
+        try:
+            group = article.get("title") or f"article {number}"
+            items = [item for paragraph in article["paragraphs"] for item in paragraph["qas"]]
+        except (AttributeError, KeyError, TypeError) as error:
+            raise InvalidInput(
+                f"article {number}: SQuAD's format needs `paragraphs`, each with `qas`."
+            ) from error
+        for position, item in enumerate(items, 1):
+            place, fields = _object(f"article {number}, question {position}", item)
+            yield place, [*fields, ("group", group)]
+
+
+def _csv_rows(text: str) -> Iterator[Row]:
+    if not text.strip():
+        return
+    delimiter, header_line, header = _header(text)
+    needed = 1 + next(n for n, column in enumerate(header) if _role(column) == "answer")
+    for line, cells in _records(text, delimiter, strict=True):
+        if line <= header_line or cells == header or not "".join(cells).strip():
+            continue
+        if len(cells) < needed or "".join(cells[len(header) :]).strip():
+            raise InvalidInput(
+                f"line {line}: the header has {len(header)} cells and this row {len(cells)}. "
+                f"Give every column a cell, and put text that holds {delimiter!r} in quotes."
+            )
+        yield f"line {line}", list(zip(header, cells, strict=False))
+
+
+def _header(text: str) -> tuple[str, int, list[str]]:
+    for delimiter in ",;\t|":
+        for line, cells in islice(_records(text, delimiter, strict=False), HEADER_WITHIN_ROWS):
+            if {"question", "answer"} <= {_role(cell) for cell in cells}:
+                return delimiter, line, cells
+    raise InvalidInput(
+        "line 1: the file must start as JSON does, or be CSV with a header that names the "
+        "columns `question` and `answer`. Save a spreadsheet as CSV."
+    )
+
+
+def _records(text: str, delimiter: str, *, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InvalidInput(f"line {line}: check this row's quotes ({error}).") from error
