@@ -1,0 +1,88 @@
+"""A model server that answers at once, in Ollama's protocol and in OpenAI's.
+
+    uvicorn benchmarks.stub_model:app --port 9000 --no-access-log --lifespan off
+
+Point RAGDIAL_OLLAMA_URL at http://127.0.0.1:9000, or RAGDIAL_OPENAI_BASE_URL at its /v1.
+It counts a word as a token.
+"""
+
+import json
+import re
+
+ANSWER = "The answer is in the context."
+JSON = "application/json"
+
+
+def ollama_parts(request, pieces, used, reason):
+    def part(text, **rest):
+        message = {"role": "assistant", "content": text}
+        return encode({"model": request["model"], "message": message, "done": False} | rest) + b"\n"
+
+    end = {"done": True, "done_reason": reason}
+    if used is not None:
+        end |= {"prompt_eval_count": used, "eval_count": len(pieces)}
+    if not request.get("stream", True):
+        return JSON, [part("".join(pieces), **end)]
+    return "application/x-ndjson", [*map(part, pieces), part("", **end)]
+
+
+def openai_parts(request, pieces, used, reason):
+    head = {"id": "chatcmpl-stub", "created": 0, "model": request["model"]}
+    usage = {}
+    if used is not None:
+        usage["usage"] = {
+            "prompt_tokens": used,
+            "completion_tokens": len(pieces),
+            "total_tokens": used + len(pieces),
+        }
+    if not request.get("stream"):
+        message = {"role": "assistant", "content": "".join(pieces)}
+        choices = [{"index": 0, "message": message, "finish_reason": reason}]
+        return JSON, [encode(head | {"object": "chat.completion", "choices": choices} | usage)]
+
+    choices = [{"index": 0, "delta": {"content": piece}, "finish_reason": None} for piece in pieces]
+    choices.append({"index": 0, "delta": {}, "finish_reason": reason})
+    chunks = [{"choices": [choice]} for choice in choices]
+    if usage and request.get("stream_options", {}).get("include_usage"):
+        chunks.append({"choices": []} | usage)
+    events = [encode(head | {"object": "chat.completion.chunk"} | chunk) for chunk in chunks]
+    return "text/event-stream", [b"data: %s\n\n" % event for event in [*events, b"[DONE]"]]
+
+
+CHAT = {"/api/chat": ollama_parts, "/v1/chat/completions": openai_parts}
+FIXED = {"/api/show": {"model_info": {}}, "/v1/models": {"object": "list", "data": []}}
+
+
+def reply(path, request, text=ANSWER, reason="stop", usage=True):
+    """The status, content type and body parts that answer a request."""
+    if path in CHAT:
+        used = sum(len(message["content"].split()) for message in request["messages"])
+        pieces = re.findall(r"\s*\S+|\s+", text)
+        return 200, *CHAT[path](request, pieces, used if usage else None, reason)
+    if path in FIXED:
+        return 200, JSON, [encode(FIXED[path])]
+    return 404, JSON, [encode({"error": f"no route {path}"})]
+
+
+def encode(value):
+    return json.dumps(value, ensure_ascii=False).encode()
+
+
+async def read_json(receive):
+    body, more = b"", True
+    while more:
+        message = await receive()
+        body, more = body + message.get("body", b""), message.get("more_body")
+    return json.loads(body or b"{}")
+
+
+async def start(send, status, content_type):
+    headers = [(b"content-type", content_type.encode())]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+
+
+async def app(scope, receive, send):
+    if scope["type"] == "http":
+        status, content_type, parts = reply(scope["path"], await read_json(receive))
+        await start(send, status, content_type)
+        await send({"type": "http.response.body", "body": b"".join(parts)})
