@@ -33,7 +33,7 @@ LIST_ITEM = re.compile(
     r"|(?:\d{1,3}\.|\(?(?:\d{1,3}|[a-z])\)|Step \d{1,3}[:.])\s)"
 )
 _FIRST_ITEM = re.compile(r"\s*(?:[*•‣◦▪●○■]|\(?[1a][.)、]|Step 1\b)")
-_RULE = re.compile(r"\s*([-=_*~])\1{2,}\s*")
+_RULE = re.compile(r"\s*+[-=_*~]{3,}+\s*+")
 _ATX_HEADING = re.compile(r"#{1,6} +\S")
 _COLUMN_GAP = re.compile(r"\||\S(?:\t| {3})")
 _FRONT_MATTER = re.compile(r"---\n(?=[\w-]+:)(?:.*\n){1,100}?---\n")
@@ -69,9 +69,11 @@ def markdown_blocks(text: str) -> Iterator[Block]:
         if token.level > MAX_NESTING:
             raise TooLarge(f"it is nested more than {MAX_NESTING} levels deep; flatten it")
         if token.level == 0 and token.map and (kind := _MARKDOWN_KINDS.get(token.type)):
-            if token.content.lstrip().lower().startswith(("<table", "<ul", "<ol", "<pre")):
+            html = token.content.strip().lower() if token.type == "html_block" else ""
+            if html.startswith(("<table", "<ul", "<ol", "<pre")):
                 kind = Kind.CODE
-            yield _block(kind, text, starts[token.map[0]], starts[token.map[1]])
+            if not (html.startswith("<!--") and html.partition("-->")[1:] == ("-->", "")):
+                yield _block(kind, text, starts[token.map[0]], starts[token.map[1]])
 
 
 def plain_blocks(text: str) -> Iterator[Block]:
@@ -89,6 +91,13 @@ def plain_blocks(text: str) -> Iterator[Block]:
     for block, following in pairwise(blocks):
         yield Block(Kind.HEADING, block.span) if _is_title(text, block, following) else block
     yield from blocks[-1:]
+
+
+def starts_item(previous: str, line: str) -> bool:
+    """For a line that looks like an item: wrapping can put a dash or "12." first as well."""
+    if previous.endswith((":", "：")) or ends_sentence(previous) or _FIRST_ITEM.match(line):
+        return True
+    return len(previous) < _TITLE_BYTES // 2 and not line.lstrip()[0].isdigit()
 
 
 def _plain_block(lines: Sequence[str], first: int) -> tuple[Kind, int]:
@@ -119,12 +128,12 @@ def _starts_table(lines: Sequence[str], first: int) -> bool:
 
 
 def _list_end(lines: Sequence[str], first: int) -> int:
-    end = first + 1
+    end, margin = first + 1, _indent(lines[first])
     for number in range(end, len(lines)):
         line = lines[number]
         if not line.strip():
             continue
-        is_inside = LIST_ITEM.match(line) or _indent(line) > _indent(lines[first])
+        is_inside = LIST_ITEM.match(line) or _indent(line) > margin
         is_wrapped = number == end and not _ends_paragraph(lines, number)
         if not (is_inside or is_wrapped):
             break
@@ -137,12 +146,9 @@ def _ends_paragraph(lines: Sequence[str], number: int) -> bool:
     previous, line = lines[number - 1].rstrip(), lines[number]
     if not line.strip() or line.startswith("```") or _RULE.fullmatch(line):
         return True
-    leads_in = previous.endswith((":", "："))
     if LIST_ITEM.match(line):
-        # Wrapping can put a dash or "12." at the start of a line too.
-        is_short = len(previous) < _TITLE_BYTES // 2 and not line.lstrip()[0].isdigit()
-        return leads_in or is_short or ends_sentence(previous) or bool(_FIRST_ITEM.match(line))
-    if leads_in:
+        return starts_item(previous, line)
+    if previous.endswith((":", "：")):
         return _starts_table(lines, number)
     return ends_sentence(previous) and (
         len(previous.encode()) > _WRAPPED_LINE_BYTES or _indent(line) > _indent(previous)

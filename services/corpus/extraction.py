@@ -1,20 +1,29 @@
 """From a file's bytes to a document."""
 
-from pathlib import PurePath
-
 from services.corpus.document import Document
-from services.corpus.formats import READERS
-from services.errors import UnreadableDocument
+from services.corpus.formats import READERS, read
+from services.corpus.isolation import read_isolated
+from services.errors import InvalidInput, TooLarge, UnreadableDocument
 
 SUFFIXES = frozenset(READERS)
 MAX_DOCUMENT_BYTES = 32 * 2**20
 
+# A small file that cannot expand is not worth a process of its own.
+_MAX_IN_PROCESS_BYTES = 64 * 2**10
+_COMPRESSED = {".docx", ".pdf"}
+
 
 def extract(name: str, data: bytes) -> Document:
-    suffix = PurePath(name).suffix.lower()
-    if suffix not in SUFFIXES:
-        raise UnreadableDocument(f"{name}: unknown type")
-    document = READERS[suffix](data)
-    if not document.units:
-        raise UnreadableDocument(f"{name}: it has no text")
-    return document
+    """Blocks until the file is read; safe to call from several threads."""
+    suffix = "." + name.rpartition(".")[2].lower()
+    if "." not in name or suffix not in SUFFIXES:
+        raise UnreadableDocument(
+            f"{name}: unknown type; the name must end in one of {', '.join(sorted(SUFFIXES))}"
+        )
+    if len(data) > MAX_DOCUMENT_BYTES:
+        raise TooLarge(f"{name}: it is larger than {MAX_DOCUMENT_BYTES >> 20} MiB; split it")
+    is_risky = suffix in _COMPRESSED or len(data) > _MAX_IN_PROCESS_BYTES
+    try:
+        return read_isolated(suffix, data) if is_risky else read(suffix, data)
+    except InvalidInput as error:
+        raise type(error)(f"{name}: {error}") from error

@@ -1,37 +1,71 @@
-"""One reader for each format. Errors give the cause; the caller adds the file's name."""
+"""One reader for each format. An error gives the cause; the caller adds the file's name."""
 
 import re
 from collections.abc import Callable
 
-from charset_normalizer import from_bytes
+import chardet
 
 from services.corpus.blocks import markdown_blocks, plain_blocks
 from services.corpus.document import Document
 from services.corpus.structure import find_units
-from services.errors import UnreadableDocument
+from services.errors import InvalidInput, TooLarge, UnreadableDocument
+
+MAX_TEXT_CHARS = 32 * 2**20
 
 
-def read_text(data: bytes) -> Document:
+def read(suffix: str, data: bytes) -> Document:
+    try:
+        document = READERS[suffix](data)
+    except (InvalidInput, MemoryError):
+        raise
+    except RecursionError as error:
+        raise TooLarge("it is nested too deeply; flatten it") from error
+    except Exception as error:  # Parsers meet a damaged file with any exception at all.
+        raise UnreadableDocument(
+            f"it is damaged or not a {suffix} file; export it again"
+        ) from error
+    if not document.units:
+        raise UnreadableDocument("it has no text; add some, or run OCR on it if it holds scans")
+    if len(document.text) > MAX_TEXT_CHARS:
+        raise TooLarge(f"it holds more than {MAX_TEXT_CHARS:,} characters; split it")
+    return document
+
+
+def _read_text(data: bytes) -> Document:
     text = _decode(data)
     return Document(text, find_units(text, plain_blocks(text)))
 
 
-def read_markdown(data: bytes) -> Document:
+def _read_markdown(data: bytes) -> Document:
     return _from_markdown(_decode(data))
 
 
-def read_html(data: bytes) -> Document:
-    from markdownify import markdownify
+def _read_html(data: bytes) -> Document:
+    from services.corpus.markup import html_to_markdown
 
-    return _from_markdown(markdownify(_decode(data), heading_style="atx"))
+    return _from_markdown(html_to_markdown(_decode(data)))
+
+
+def _read_docx(data: bytes) -> Document:
+    from services.corpus.markup import docx_to_markdown
+
+    return _from_markdown(docx_to_markdown(data))
+
+
+def _read_pdf(data: bytes) -> Document:
+    from services.corpus.pdf import read_pdf
+
+    return read_pdf(data)
 
 
 READERS: dict[str, Callable[[bytes], Document]] = {
-    ".txt": read_text,
-    ".md": read_markdown,
-    ".markdown": read_markdown,
-    ".html": read_html,
-    ".htm": read_html,
+    ".txt": _read_text,
+    ".md": _read_markdown,
+    ".markdown": _read_markdown,
+    ".html": _read_html,
+    ".htm": _read_html,
+    ".docx": _read_docx,
+    ".pdf": _read_pdf,
 }
 
 
@@ -40,7 +74,13 @@ def _from_markdown(text: str) -> Document:
 
 
 def _decode(data: bytes) -> str:
-    match = from_bytes(data).best()
-    if match is None:
-        raise UnreadableDocument("it is not text in any known encoding; save it as UTF-8")
-    return re.sub(r"\r\n?", "\n", str(match).removeprefix("\ufeff"))
+    encoding = chardet.detect(
+        data,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        exclude_encodings=["utf-7", "hz"],  # Plain ASCII can pass for these.
+        max_bytes=len(data) or 1,
+        prefer_superset=True,
+    )["encoding"]
+    if encoding is None:
+        raise UnreadableDocument("it is binary data, not text; save it as UTF-8 text")
+    return re.sub(r"\r\n?", "\n", data.decode(encoding).removeprefix("\ufeff"))

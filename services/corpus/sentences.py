@@ -40,9 +40,10 @@ _OPENERS = _words(
     "Al Con El Ella En Es Esta Este Esto La Las Los Para Pero Por Se Si Sin Su Un Una"
 )
 
-# Best first: paragraph, sentence, line, clause, word. Each match ends where the next piece starts.
+# Best first: paragraph, list item or table row, sentence, line, clause, word.
 _BOUNDARIES = (
     re.compile(r"\n[ \t]*\n"),
+    re.compile(r"\n(?= {0,8}(?:[-*•|] |\d{1,3}[.)] ))"),
     _STOP,
     re.compile(r"\n"),
     re.compile(r"[;:,]\s|[；：，、]"),

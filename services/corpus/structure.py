@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from services.corpus.blocks import Block, Kind
 from services.corpus.document import Span, Unit
 from services.corpus.sentences import pieces, sentences, trimmed
+from services.errors import TooLarge
 
+MAX_UNITS = 1_000_000
 MAX_STRUCTURED_CHARS = 3000
 MAX_HEADING_CHARS = 200
 
@@ -25,9 +27,23 @@ def find_units(text: str, blocks: Iterable[Block]) -> tuple[Unit, ...]:
             whole = Unit(*span, number, True, heading)
             if units and _leads_into(text, units[-1], whole):
                 whole = units.pop()._replace(end=span.end, structured=True)
-            parts = pieces(text, Span(whole.start, whole.end), MAX_STRUCTURED_CHARS)
-            units += (whole._replace(start=start, end=end) for start, end in parts)
+            later = _table_header(text, span, heading) if kind is Kind.TABLE else heading
+            for start, end in pieces(text, Span(whole.start, whole.end), MAX_STRUCTURED_CHARS):
+                is_later = later is not None and later.end < start
+                units.append(Unit(start, end, whole.block, True, later if is_later else heading))
+        if len(units) > MAX_UNITS:
+            raise TooLarge(f"it has more than {MAX_UNITS:,} sentences; split it")
     return tuple(units)
+
+
+def _table_header(text: str, table: Span, heading: Span | None) -> Span | None:
+    """What governs the later parts of a huge table: its header row, from its heading if near."""
+    end = text.find("\n", table.start, min(table.end, table.start + MAX_HEADING_CHARS))
+    if end < 0:
+        return heading
+    if heading and end - heading.start <= MAX_HEADING_CHARS:
+        return Span(heading.start, end)
+    return Span(table.start, end)
 
 
 def _leads_into(text: str, previous: Unit, block: Unit) -> bool:
@@ -63,7 +79,8 @@ def _with_usable_headings(text: str, blocks: Iterable[Block]) -> Iterator[Block]
 
 def _without_marks(text: str, heading: Span) -> Span | None:
     content = text[heading.start : heading.end]
-    title = content.rpartition("\n")[0] or content  # The last line of several is the underline.
+    above, _, last_line = content.rpartition("\n")
+    title = content if last_line.strip(" \t=-_*~") else above
     start = heading.start + len(title) - len(title.lstrip("#"))
     words = trimmed(text, Span(start, heading.start + len(title)))
     return words if words.start < words.end else None

@@ -1,0 +1,114 @@
+"""HTML and Word documents as Markdown that keeps only words and structure."""
+
+import warnings
+from io import BytesIO
+from typing import Any
+from zipfile import ZipFile
+
+from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
+from markdownify import MarkdownConverter
+
+from services.errors import TooLarge, UnreadableDocument
+
+MAX_DOCX_XML_BYTES = 32 * 2**20
+MAX_HTML_NESTING = 200
+
+_NOISE = {"head", "iframe", "img", "nav", "noscript", "script", "style", "svg", "template", "video"}
+_DECORATION = ["a", "b", "em", "hr", "i", "strong"]
+_CONTAINERS = ["address", "aside", "details", "footer", "form", "header", "main", "summary"]
+_TABLE_PARTS = ["tbody", "td", "tfoot", "th", "thead", "tr"]
+_OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
+_WORD_STYLES = """
+p[style-name='Title'] => h1:fresh
+p[style-name='List Bullet'] => ul > li:fresh
+p[style-name='List Bullet 2'] => ul|ol > li > ul > li:fresh
+p[style-name='List Number'] => ol > li:fresh
+p[style-name='List Number 2'] => ul|ol > li > ol > li:fresh
+p[style-name='Code'] => pre:separator('\\n')
+p[style-name='Source Code'] => pre:separator('\\n')
+p[style-name='HTML Preformatted'] => pre:separator('\\n')
+"""
+
+
+def docx_to_markdown(data: bytes) -> str:
+    import mammoth
+
+    if data.startswith(_OLE_SIGNATURE):
+        raise UnreadableDocument(
+            "it is encrypted or in the old .doc format; save it as .docx with no password"
+        )
+    with ZipFile(BytesIO(data)) as archive:
+        parts = [part for part in archive.infolist() if part.filename.endswith((".xml", ".rels"))]
+    if sum(part.file_size for part in parts) > MAX_DOCX_XML_BYTES:
+        raise TooLarge(f"it expands to more than {MAX_DOCX_XML_BYTES >> 20} MiB; split it")
+    html = mammoth.convert_to_html(
+        BytesIO(data),
+        style_map=_WORD_STYLES,
+        include_embedded_style_map=False,
+        convert_image=lambda image: [],
+    )
+    return html_to_markdown(html.value)
+
+
+def html_to_markdown(html: str) -> str:
+    with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
+        page = BeautifulSoup(html, "lxml")
+    title = page.title.get_text(" ", strip=True) if page.title else ""
+    _tidy(page, depth=0)
+    converter = _Converter(
+        heading_style="atx",
+        bullets="-",
+        strip=_DECORATION,
+        escape_asterisks=False,
+        escape_underscores=False,
+        table_infer_header=True,
+        wrap=True,
+        wrap_width=None,
+    )
+    body = converter.convert_soup(page).strip()
+    return f"# {title}\n\n{body}" if title and body and not page.h1 else body
+
+
+def _tidy(parent: Tag, depth: int) -> None:
+    """Empty what is not content, and put the rest in terms that the converter handles well."""
+    if depth > MAX_HTML_NESTING:
+        raise TooLarge(f"it is nested more than {MAX_HTML_NESTING} elements deep; flatten it")
+    start = str(parent.get("start"))
+    number = int(start) if start.isdecimal() else 1
+    for tag in parent.children:
+        if not isinstance(tag, Tag):
+            continue
+        is_permalink = tag.name == "a" and tag.string in ("¶", "#")
+        if tag.name in _NOISE or tag.get("role") == "navigation" or is_permalink:
+            tag.clear()
+            tag.name = "span"
+        elif tag.name == "li":
+            tag["marker"] = f"{number}." if parent.name == "ol" else "-"
+            number += 1
+        elif tag.name in _CONTAINERS:
+            tag.name = "div"
+        elif tag.name == "table" and tag.find(["table", "h1", "h2", "pre"]):
+            _unwrap_layout(tag)
+        _tidy(tag, depth + 1)
+
+
+def _unwrap_layout(part: Tag) -> None:
+    """A table that holds a page's layout is no table to its reader."""
+    part.name = "div"
+    for child in part.find_all(_TABLE_PARTS, recursive=False):
+        _unwrap_layout(child)
+
+
+class _Converter(MarkdownConverter):
+    def convert_li(self, el: Tag, text: str, parent_tags: Any) -> str:
+        # The stock method counts the earlier items for each item, which takes quadratic time.
+        marker = f"{el['marker']} "
+        indented = text.strip().replace("\n", "\n" + " " * len(marker))
+        return f"{marker}{indented}\n" if indented else ""
+
+    def convert_td(self, el: Tag, text: str, parent_tags: Any) -> str:
+        span = str(el.get("colspan"))
+        columns = min(max(int(span), 1), 1000) if span.isdecimal() else 1
+        return " " + " ".join(text.replace("|", r"\|").split()) + " |" * columns
+
+    convert_th = convert_td
