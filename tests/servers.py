@@ -145,7 +145,6 @@ class StubModel:
 
     def reset(self):
         self.requests = []
-        """The bodies of the chat requests, with their `headers` kept alongside."""
         self.headers = []
         self.disconnects = 0
         self._standing = {None: Behaviour()}

@@ -1,6 +1,8 @@
 """What the chat back ends share: gathering a reply, and explaining a failure."""
 
-from services.errors import GeneratorBusy, GeneratorFailed
+from pydantic import HttpUrl, ValidationError
+
+from services.errors import GeneratorBusy, GeneratorFailed, Misconfigured
 from services.generation.generator import Reply, Task, TextSink
 from services.generation.refusal import is_refusal, may_refuse
 
@@ -41,6 +43,13 @@ class Draft:
         if self._on_text and (piece := self._text[self._sent :].rstrip()):
             self._sent += len(piece)
             self._on_text(piece)
+
+
+def require_url(url: str, setting: str, example: str) -> HttpUrl:
+    try:
+        return HttpUrl(url)
+    except ValidationError as error:
+        raise Misconfigured(f"{setting} must be a whole URL, such as {example}.") from error
 
 
 def status_error(server: str, status: int, detail: str) -> GeneratorFailed:

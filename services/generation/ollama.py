@@ -15,6 +15,7 @@ from services.generation.chat import (
     CONNECT_TIMEOUT_S,
     MAX_DETAIL,
     Draft,
+    require_url,
     status_error,
 )
 from services.generation.generator import Reply, Task, TextSink
@@ -39,11 +40,11 @@ class _Chunk(BaseModel):
 
 
 class OllamaGenerator:
-    DEFAULT_MODEL = DEFAULT_MODEL
     name = "ollama"
     knobs = GENERATOR_KNOBS
 
     def __init__(self, url: str, model: str, *, context_tokens: int = 4096) -> None:
+        require_url(url, "RAGDIAL_OLLAMA_URL", "http://127.0.0.1:11434")
         self.model = model
         self._context_tokens = context_tokens
         self._manager = ollama.AsyncClient(url, timeout=CHECK_TIMEOUT_S)

@@ -14,14 +14,17 @@ from services.generation.chat import (
     CONNECT_TIMEOUT_S,
     MAX_DETAIL,
     Draft,
+    require_url,
     status_error,
 )
 from services.generation.generator import Reply, Task, TextSink
 from services.generation.prompt import messages
 
 DEFAULT_MODEL = "gpt-4.1-nano"
+OPENAI_URL = "https://api.openai.com/v1"
 SERVER = "The OpenAI-compatible server"
 PATH = "/chat/completions"
+SMALLEST_WINDOW = 1024
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +55,6 @@ _Ending = tuple[str | None, _Usage | None]
 
 
 class OpenAIGenerator:
-    DEFAULT_MODEL = DEFAULT_MODEL
     name = "openai"
 
     def __init__(
@@ -69,15 +71,25 @@ class OpenAIGenerator:
                 "Set RAGDIAL_OPENAI_API_KEY to use OpenAI, or RAGDIAL_OPENAI_BASE_URL to use "
                 "another server."
             )
+        base_url = base_url or OPENAI_URL
+        url = require_url(base_url, "RAGDIAL_OPENAI_BASE_URL", OPENAI_URL)
+        if url.username or url.password:
+            raise Misconfigured(
+                "RAGDIAL_OPENAI_BASE_URL cannot hold a password. Use RAGDIAL_OPENAI_API_KEY."
+            )
+        api_key = (api_key or "").strip()
+        if not (api_key.isascii() and api_key.isprintable()):
+            raise Misconfigured("RAGDIAL_OPENAI_API_KEY has a stray character. Copy it again.")
         self.model = model
         self.knobs = GENERATOR_KNOBS if send_temperature else GENERATOR_KNOBS - {"temperature"}
         self._api_key = api_key
         self._max_tokens_field = max_tokens_field
         # Both are explicit, or the SDK would send an OPENAI_API_KEY meant for another server.
         self._client = openai.AsyncOpenAI(
-            base_url=base_url or "https://api.openai.com/v1",
+            base_url=base_url,
             api_key=api_key or "none",
             max_retries=0,
+            http_client=openai.DefaultAioHttpClient(),  # half the CPU of the default under load
             timeout=openai.Timeout(None, connect=CONNECT_TIMEOUT_S),
         )
 
@@ -90,7 +102,7 @@ class OpenAIGenerator:
         draft = Draft(task, model, on_text)
         try:
             reason, usage = await (self._stream if on_text else self._fetch)(request, draft)
-        except (openai.APIError, ValueError) as error:
+        except (openai.APIError, ValueError, RecursionError) as error:
             # The cause is dropped, because servers quote the key in their complaints.
             raise self._explain(error) from None
         if reason == "content_filter":
@@ -98,6 +110,7 @@ class OpenAIGenerator:
         if usage is None:
             _warn_of_missing_usage(model)
             usage = _Usage()
+        _require_uncut(request["messages"], usage.prompt_tokens)
         return draft.finish(
             usage.prompt_tokens, usage.completion_tokens, truncated=reason == "length"
         )
@@ -150,6 +163,15 @@ class OpenAIGenerator:
             case openai.APIError():
                 return GeneratorFailed(f"{SERVER} failed: {detail[:MAX_DETAIL]}")
         return GeneratorFailed("The reply from RAGDIAL_OPENAI_BASE_URL is not a chat completion.")
+
+
+def _require_uncut(prompt: list[dict[str, str]], tokens_read: int) -> None:
+    """Some servers cut a long prompt silently. Fewer tokens than words gives them away."""
+    if SMALLEST_WINDOW <= tokens_read < sum(len(turn["content"].split()) for turn in prompt):
+        raise GeneratorFailed(
+            f"{SERVER} cut the prompt to {tokens_read} tokens. Enlarge its context window, or "
+            "retrieve less."
+        )
 
 
 @cache

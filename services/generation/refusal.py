@@ -9,8 +9,8 @@ import regex
 _SUPPLIED = "(?:provided|given|above|supplied|available)"
 _SOURCE = (
     f"(?:(?:the|this|these|your) )?"
-    f"(?:(?:{_SUPPLIED} )?(?:context|passages?|text|information)(?: (?:you )?{_SUPPLIED})?"
-    f"|{_SUPPLIED} (?:documents?|sources?)|documents? {_SUPPLIED})"
+    f"(?:(?:{_SUPPLIED} )?(?:context|passages?|text)(?: (?:you )?{_SUPPLIED})?"
+    f"|{_SUPPLIED} (?:documents?|sources?|information)|(?:documents?|information) {_SUPPLIED})"
 )
 _PREAMBLE = (
     "(?:answer|a|response|assistant|the answer is|unfortunately|hmm|well|honestly|but"
@@ -22,23 +22,24 @@ _CANNOT = "(?:i (?:cannot|can not|cant|could not|couldnt)|(?:i am|im) (?:unable|
 _PLAINLY = "(?:(?:explicitly|directly|specifically|clearly|really) )?"
 _STATED = "(?:mentioned|stated|specified|provided|given|found|available|present|included)"
 _PHRASE = f"i {_PLAINLY}{_NOT} know"
-# These might also begin an answer, such as a song's title, so what follows them matters.
+# These might also begin an answer ("No answer was sent"), so what follows them matters.
 _SHORT = (
-    f"(?:{_PHRASE}|(?:i am|im) not sure|unanswerable|no answer|not {_STATED}"
+    f"(?:{_PHRASE}|(?:i am|im) not sure|unanswerable|no answer|not (?:mentioned|stated|specified)"
     "|(?:not enough|insufficient|no) (?:information|context))"
 )
 _SEQUEL = (
     "(?:the|an?|that|this|it|what|who|whom|when|where|which|why|how|if|whether|about|any\\w*"
-    f"|enough|exactly|for sure|as|because|since|sorry|to answer|{_PREAMBLE})"
+    f"|enough|exactly|for sure|as|because|since|there|i|to answer|{_PREAMBLE})"
 )
 _LONG = "|".join(
     [
         f"{_SHORT} {_SEQUEL}",
+        f"not (?:{_STATED} )?in {_SOURCE}",
         f"{_CANNOT} (?:answer|find|determine|say|tell|provide)",
         f"i {_NOT} (?:have|see) (?:\\w+ ){{0,2}}(?:information|answer|context)",
         f"{_SOURCE} {_NOT} {_PLAINLY}"
-        "(?:say|mention|contain|provide|specify|state|include|give|answer|have|indicate|cover)",
-        f"{_SOURCE} (?:lacks|says nothing|(?:has|contains|provides|gives|makes) no)",
+        "(?:say|mention|contain|provide|specify|state|include|give|answer|indicate|cover)",
+        f"{_SOURCE} (?:lacks|says nothing|{_NOT} have (?:any|enough|information)|(?:has|contains|provides|gives|makes) no)",
         f"(?:the|this|these) (?:documents?|sources?) {_NOT} {_PLAINLY}(?:say|mention)",
         "there (?:is no|is not enough|isnt (?:enough|any)) (?:\\w+ )?"
         "(?:information|mention|answer)"
@@ -53,9 +54,11 @@ _OPENING = regex.compile(
     f"(?:{_PREAMBLE} (?:\\. )?){{0,4}}(?:{_SHORT}|(?:{_LONG})(?: (?!but |although )\\w+)*) \\."
 )
 _CONCLUSION = regex.compile(f"(?:\\.|\\b(?:so|therefore|thus|answer is)) {_PHRASE} \\.$")
+_QUOTED_TITLE = regex.compile(r'^\W*["“][^"”]+["”]\W* (?=(?:is|was|by) (?!the answer))')
 
 
 def _words(text: str) -> str:
+    text = _QUOTED_TITLE.sub("", text)
     text = regex.sub(r"</?\w+>|['’‘`´ʼ]", "", text.casefold())
     text = regex.sub(r"[.!?;。\n]+", " . ", text)
     words = " ".join(regex.findall(r"[^\W_]+|\.", text))
