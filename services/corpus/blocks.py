@@ -12,7 +12,7 @@ from services.corpus.document import Span
 from services.corpus.sentences import ends_sentence, trimmed
 from services.errors import TooLarge
 
-MAX_NESTING = 64
+MAX_LIST_DEPTH = 32
 
 
 class Kind(Enum):
@@ -34,22 +34,22 @@ LIST_ITEM = re.compile(
 )
 _FIRST_ITEM = re.compile(r"\s*(?:[*•‣◦▪●○■]|\(?[1a][.)、]|Step 1\b)")
 _RULE = re.compile(r"\s*+[-=_*~]{3,}+\s*+")
-_ATX_HEADING = re.compile(r"#{1,6} +\S")
+_ATX_HEADING = re.compile(r"#{1,6}\s+\S")
 _COLUMN_GAP = re.compile(r"\||\S(?:\t| {3})")
 _FRONT_MATTER = re.compile(r"---\n(?=[\w-]+:)(?:.*\n){1,100}?---\n")
 # A longer line was not wrapped, so its end is the author's.
 _WRAPPED_LINE_BYTES = 160
 _TITLE_BYTES = 60
 
+# Only blocks matter here. Quotations stay paragraphs, as their rule can take quadratic time.
 _MARKDOWN = (
-    MarkdownIt("commonmark", {"maxNesting": MAX_NESTING + 4})
+    MarkdownIt("commonmark", {"maxNesting": 2 * MAX_LIST_DEPTH + 4})
     .enable("table")
-    .disable(["inline", "text_join", "reference"])
+    .disable(["inline", "text_join", "reference", "blockquote"])
 )
 _MARKDOWN_KINDS = {
     "heading_open": Kind.HEADING,
     "paragraph_open": Kind.PARAGRAPH,
-    "blockquote_open": Kind.PARAGRAPH,
     "html_block": Kind.PARAGRAPH,
     "bullet_list_open": Kind.LIST,
     "ordered_list_open": Kind.LIST,
@@ -65,9 +65,9 @@ def markdown_blocks(text: str) -> Iterator[Block]:
         yield Block(Kind.PARAGRAPH, Span(4, front_matter.end() - 5))
     body = front_matter.end() if front_matter else 0
     starts = _line_starts(text[body:].split("\n"), body)
-    for token in _MARKDOWN.parse(text[body:]):
-        if token.level > MAX_NESTING:
-            raise TooLarge(f"it is nested more than {MAX_NESTING} levels deep; flatten it")
+    for token in _MARKDOWN.parse(text[body:].replace("\xa0", " ")):
+        if token.level > 2 * MAX_LIST_DEPTH + 1:  # A list and its item are a level each.
+            raise TooLarge(f"a list is nested more than {MAX_LIST_DEPTH} deep; flatten it")
         if token.level == 0 and token.map and (kind := _MARKDOWN_KINDS.get(token.type)):
             html = token.content.strip().lower() if token.type == "html_block" else ""
             if html.startswith(("<table", "<ul", "<ol", "<pre")):

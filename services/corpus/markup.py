@@ -13,9 +13,10 @@ from services.errors import TooLarge, UnreadableDocument
 MAX_DOCX_XML_BYTES = 32 * 2**20
 MAX_HTML_NESTING = 200
 
+_MAX_COLUMN_SPAN = 20
 _NOISE = {"head", "iframe", "img", "nav", "noscript", "script", "style", "svg", "template", "video"}
 _DECORATION = ["a", "b", "em", "hr", "i", "strong"]
-_CONTAINERS = ["address", "aside", "details", "footer", "form", "header", "main", "summary"]
+_CONTAINERS = {"address", "aside", "blockquote", "details", "footer", "header", "main", "summary"}
 _TABLE_PARTS = ["tbody", "td", "tfoot", "th", "thead", "tr"]
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _WORD_STYLES = """
@@ -61,7 +62,6 @@ def html_to_markdown(html: str) -> str:
         strip=_DECORATION,
         escape_asterisks=False,
         escape_underscores=False,
-        table_infer_header=True,
         wrap=True,
         wrap_width=None,
     )
@@ -100,15 +100,26 @@ def _unwrap_layout(part: Tag) -> None:
 
 
 class _Converter(MarkdownConverter):
+    """The stock methods for lists and tables search an item's siblings, in quadratic time."""
+
     def convert_li(self, el: Tag, text: str, parent_tags: Any) -> str:
-        # The stock method counts the earlier items for each item, which takes quadratic time.
         marker = f"{el['marker']} "
         indented = text.strip().replace("\n", "\n" + " " * len(marker))
         return f"{marker}{indented}\n" if indented else ""
 
+    def convert_table(self, el: Tag, text: str, parent_tags: Any) -> str:
+        lines = text.strip().split("\n")
+        header = next((number for number, line in enumerate(lines) if line.startswith("| ")), None)
+        if header is not None:
+            lines.insert(header + 1, "|" + " --- |" * lines[header].count(" |"))
+        return "\n\n" + "\n".join(lines) + "\n\n"
+
+    def convert_tr(self, el: Tag, text: str, parent_tags: Any) -> str:
+        return f"|{text}\n" if text.strip(" |\n") else ""
+
     def convert_td(self, el: Tag, text: str, parent_tags: Any) -> str:
         span = str(el.get("colspan"))
-        columns = min(max(int(span), 1), 1000) if span.isdecimal() else 1
+        columns = min(max(int(span), 1), _MAX_COLUMN_SPAN) if span.isdecimal() else 1
         return " " + " ".join(text.replace("|", r"\|").split()) + " |" * columns
 
     convert_th = convert_td

@@ -88,6 +88,16 @@ def test_an_html_table_used_for_layout_is_unwrapped():
     assert headings(document) == ["Help", "Help"]
 
 
+def test_html_tables_keep_their_columns():
+    html = """<table><caption>Prices:</caption>
+        <thead><tr><th></th> <th colspan="2">Cost</th></tr></thead>
+        <tbody><tr><td></td></tr>
+        <tr><td>Solo</td><td><p>$6</p><p>a month</p></td><td>$61</td></tr></tbody></table>"""
+    assert structured(read(html, "a.html")) == [
+        "Prices:\n\n|  | Cost | |\n| --- | --- | --- |\n| Solo | $6 a month | $61 |"
+    ]
+
+
 def test_docx():
     document = extract("manual.docx", word_manual())
     table = "\n".join([ROWS[0], "| --- | --- | --- |", *ROWS[1:]])
@@ -195,7 +205,6 @@ def expanding_pdf(mebibytes):
     ("name", "make", "cause"),
     [
         ("a.txt", lambda: b"a" * (MAX_DOCUMENT_BYTES + 1), "larger than 32 MiB"),
-        ("a.md", lambda: b">" * 5000 + b" deep", "nested"),
         ("a.md", lambda: b"- " * 5000 + b"deep", "nested"),
         ("a.html", lambda: b"<div>" * 5000 + b"deep", "nested"),
         ("a.docx", expanding_docx, "expands"),

@@ -2,6 +2,7 @@ import pytest
 
 from services.corpus.sentences import MAX_SENTENCE_CHARS
 from services.corpus.structure import MAX_STRUCTURED_CHARS
+from services.errors import TooLarge
 from tests.corpus.files import headings, read, structured, texts
 
 SENTENCES = [
@@ -77,6 +78,12 @@ def test_plain_prose_is_not_read_as_markdown(text):
     assert [unit.structured for unit in read(text).units] == [False, False]
 
 
+@pytest.mark.parametrize("name", ["a.txt", "a.md"])
+def test_a_no_break_space_after_a_mark_is_a_space(name):
+    document = read("#\xa0Help\n\n-\xa0One.\n-\xa0Two.", name)
+    assert (headings(document), structured(document)) == (["Help"], ["-\xa0One.\n-\xa0Two."])
+
+
 def test_plain_headings():
     document = read("Refunds\n=======\nAsk us.\n\n2. Support hours\n\nWe open at nine.")
     assert headings(document) == ["Refunds", "2. Support hours"]
@@ -103,6 +110,12 @@ def test_front_matter_and_comments_are_no_headings():
     document = read("---\ntitle: Help\n---\n<!-- draft -->\n\nAsk us.", "a.md")
     assert texts(document) == ["title: Help", "Ask us."]
     assert headings(document) == [None, None]
+
+
+def test_lists_nest_up_to_the_limit():
+    assert structured(read("- " * 32 + "deep", "a.md"))[0].endswith("deep")
+    with pytest.raises(TooLarge, match="nested more than 32"):
+        read("- " * 33 + "deep", "a.md")
 
 
 def test_a_huge_table_is_cut_between_rows_and_keeps_its_header():
