@@ -7,7 +7,7 @@ from policies.reward import Outcome
 
 
 class Decision(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     id: str
     time: float
@@ -20,6 +20,8 @@ class Decision(BaseModel):
     cluster: int | None = None
     features: dict[str, float] = {}
     pinned: bool = False
+    external: bool = False
+    """The caller carries the action out, and reports the outcome."""
 
     @property
     def probability(self) -> float:
@@ -27,7 +29,7 @@ class Decision(BaseModel):
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     decision: Decision
     outcome: Outcome | None = None

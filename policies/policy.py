@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from policies.ledger import Ledger
 from policies.profiles import Profile
+
+Part = Literal["embedding", "features"]
 
 
 class Situation(Protocol):
@@ -35,6 +37,10 @@ class Policy(Protocol):
     @property
     def version(self) -> str: ...
 
+    @property
+    def reads(self) -> Part | None:
+        """What `choose` looks at. The features come with the embedding."""
+
     def choose(self, situation: Situation, ledger: Ledger) -> Choice: ...
 
 
@@ -43,6 +49,7 @@ class Fixed:
 
     name = "fixed"
     version = "1"
+    reads = None
 
     def __init__(self, profile: Profile) -> None:
         self._choice = Choice({profile.baseline: 1.0})

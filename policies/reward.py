@@ -25,7 +25,7 @@ class Weights(BaseModel):
 class Outcome(BaseModel):
     """What was measured. It needs no feedback."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     prompt_tokens: int = 0
     completion_tokens: int = 0

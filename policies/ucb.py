@@ -15,6 +15,7 @@ EXPLORATION_FLOOR = 0.1
 class Ucb:
     name = "ucb"
     version = "1"
+    reads = None
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile

@@ -15,6 +15,7 @@ from services.generation.generator import Reply, Task, TextSink
 from services.inference.device import Device, require_torch
 from services.inference.encoder import OnnxEncoder
 from services.inference.hub import load_tokenizer
+from services.retrieval.followups import standalone
 
 DEFAULT_MODEL = "deepset/tinyroberta-squad2"
 
@@ -79,7 +80,8 @@ class Reader:
 
     def _lay_out(self, task: Task) -> tuple[str, list[str]]:
         """The question, and contexts that fit beside it and together hold every passage."""
-        asked = len(self._offsets(task.question))
+        question = standalone(task.question, task.history)
+        asked = len(self._offsets(question))
         if asked > MAX_QUESTION_TOKENS:
             raise TooLarge(
                 f"The question has {asked} tokens, and the reader takes {MAX_QUESTION_TOKENS}. "
@@ -92,7 +94,7 @@ class Reader:
                 contexts[-1] = joined
             else:
                 contexts.extend(self._slices(passage, room))
-        return task.question, contexts or [""]
+        return question, contexts or [""]
 
     def _slices(self, passage: str, room: int) -> Iterator[str]:
         offsets = self._offsets(passage)

@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 class Batcher(Generic[Item, Result]):
-    """One batch runs at a time. What arrives meanwhile forms the next, so a lone call never waits."""
+    """One batch runs at a time, and what arrives meanwhile forms the next."""
 
     def __init__(self, run: Callable[[list[Item]], Sequence[Result]], size: int = 64) -> None:
         self._run = run

@@ -1,0 +1,25 @@
+"""The `ragdial` command. Each subcommand imports its heavy parts itself, so help is quick."""
+
+import sys
+
+import typer
+
+from app.cli import ask, ingest, serve
+from services.errors import RagdialError
+
+cli = typer.Typer(
+    help="An SLO-aware gateway for retrieval-augmented generation.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (serve.serve, ingest.ingest, ask.ask):
+    cli.command()(command)
+
+
+def main() -> None:
+    try:
+        cli()
+    except RagdialError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,55 @@
+"""What the commands share: `--json`, and progress that stays off standard output."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+from pydantic_core import to_json
+
+from services.errors import InvalidInput
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def print_json(result: object) -> None:
+    typer.echo(to_json(result, indent=2, inf_nan_mode="null").decode())
+
+
+def pairs(items: list[str] | None, option: str) -> list[tuple[str, str]]:
+    parts = [item.partition("=") for item in items or []]
+    if not all(equals for _, equals, _ in parts):
+        raise InvalidInput(f"{option} takes KEY=VALUE.")
+    return [(key, value) for key, _, value in parts]
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, float], None]]:
+    """Takes a label and the share done. A terminal gets bars, and a log a line each tenth."""
+    if not sys.stderr.isatty():
+        yield _line_printer()
+        return
+    from rich.console import Console
+    from rich.progress import Progress, TaskID
+
+    tasks: dict[str, TaskID] = {}
+    with Progress(console=Console(stderr=True), transient=True) as bars:
+
+        def show(label: str, share: float) -> None:
+            if label not in tasks:
+                tasks[label] = bars.add_task(label, total=1)
+            bars.update(tasks[label], completed=share)
+
+        yield show
+
+
+def _line_printer() -> Callable[[str, float], None]:
+    tenths: dict[str, int] = {}
+
+    def show(label: str, share: float) -> None:
+        if (tenth := int(share * 10 + 1e-6)) > tenths.get(label, 0):
+            tenths[label] = tenth
+            typer.echo(f"{label}: {tenth}0%", err=True)
+
+    return show

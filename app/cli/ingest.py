@@ -1,0 +1,58 @@
+"""`ragdial ingest`."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.common import JsonFlag, pairs, print_json, progress
+
+if TYPE_CHECKING:
+    from services.corpus.ingestion import Change
+
+
+def ingest(
+    sources: Annotated[list[str], typer.Argument(help="Files, folders or URLs.")],
+    meta: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Metadata for these documents. Repeatable."),
+    ] = None,
+    sync: Annotated[
+        bool, typer.Option("--sync", help="Also delete documents that have left these folders.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Add txt, Markdown, HTML, PDF and DOCX documents. A running gateway sees them at once.
+
+    Exits with 1 if a file could not be read; the others are added all the same.
+
+    \b
+    ragdial ingest docs/ --sync
+    ragdial ingest manual.pdf --meta product=router --meta version=2
+    """
+    from app.settings import load_settings
+    from app.wiring import build_corpus
+    from services.corpus import ingestion
+    from services.corpus.manifest import parse_metadata
+
+    metadata = parse_metadata(pairs(meta, "--meta"))
+    with progress() as show:
+        corpus = build_corpus(load_settings(), show)
+        changes = ingestion.ingest(corpus, sources, metadata=metadata, sync=sync)
+    if as_json:
+        print_json({"documents": [change._asdict() for change in changes]})
+    else:
+        report(changes)
+    if any(change.status == "failed" for change in changes):
+        raise typer.Exit(1)
+
+
+def report(changes: "list[Change]") -> None:
+    for change in changes:
+        for note in change.notes:
+            named = note if change.document in note else f"{change.document}: {note}"
+            label = change.status if change.status in ("failed", "skipped") else "warning"
+            typer.echo(f"{label}: {named}", err=True)
+    counts = Counter(change.status for change in changes)
+    summary = ", ".join(f"{count} {status}" for status, count in counts.items())
+    typer.echo(f"Documents: {summary or 'none found'}.")

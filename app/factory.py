@@ -1,0 +1,47 @@
+"""Assembles the FastAPI application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from app.settings import Settings, load_settings, reveal
+from app.wiring import open_gateway
+from routers import answers, documents, errors, feedback, monitoring, own_pipeline
+from routers.access import Access, user
+from routers.body_limit import BodyLimit
+from services.errors import RagdialError
+
+
+def create_app(settings: Settings | None = None) -> FastAPI:
+    settings = settings or load_settings()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with open_gateway(settings) as app.state.gateway:
+            yield
+
+    app = FastAPI(
+        title="ragdial",
+        summary="Answers from your documents, at the least cost that holds your SLO.",
+        version=version("ragdial"),
+        lifespan=lifespan,
+        responses=errors.DOCUMENTED,
+        redoc_url=None,
+    )
+    app.state.access = Access(
+        reveal(settings.api_key),
+        reveal(settings.admin_key),
+        settings.allow_no_auth,
+        settings.allowed_hosts,
+    )
+    for module in (answers, feedback, own_pipeline, documents):
+        app.include_router(module.router, dependencies=[Depends(user)])
+    app.include_router(monitoring.router)
+    app.add_middleware(BodyLimit)
+    for kind in (RagdialError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, errors.handle)
+    return app

@@ -1,0 +1,116 @@
+"""Settings, from the environment or `.env`, and ragdial.toml."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, HttpUrl, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from policies.config import Config
+from services.errors import Misconfigured, explain
+
+PREFIX = "RAGDIAL_"
+DEFAULT_CONFIG = Path("ragdial.toml")
+
+_any_case = BeforeValidator(lambda text: text.strip().lower())
+_commas = BeforeValidator(
+    lambda text: text.lower().replace(",", " ").split() if isinstance(text, str) else text
+)
+
+
+def _setting(default: object, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, **bounds)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX,
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        allow_inf_nan=False,
+    )
+
+    data_dir: Path = _setting(
+        ".ragdial", "Holds documents, indexes, policies and the SQLite store."
+    )
+    config: Path | None = _setting(
+        None, "Actions and profiles. Unset, ./ragdial.toml if it exists."
+    )
+
+    generator: Annotated[Literal["reader", "ollama", "openai"], _any_case] = _setting(
+        "reader", "`reader`, `ollama` or `openai`."
+    )
+    model: str | None = _setting(None, "The generator's model. Each generator has a default.")
+    fallback_model: str | None = _setting(None, "Answers when the model fails or is too slow.")
+    timeout_s: float = _setting(
+        60, "The generator's deadline, retries and fallback included.", gt=0
+    )
+    retries: int = _setting(1, "Further tries when the generator is down or busy.", ge=0, le=10)
+    ollama_url: HttpUrl = _setting("http://127.0.0.1:11434", "Where Ollama listens.")
+    ollama_context_tokens: int = _setting(4096, "The window that Ollama loads models with.", gt=0)
+    openai_base_url: HttpUrl | None = _setting(None, "Any OpenAI-compatible server. Unset, OpenAI.")
+    openai_api_key: SecretStr | None = _setting(None, "That server's key.")
+    openai_max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = _setting(
+        "max_tokens", "GPT-5 and its kin need `max_completion_tokens`."
+    )
+    openai_send_temperature: bool = _setting(True, "False for models that reject a temperature.")
+
+    embedder: str = _setting(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "A sentence-transformers model or folder. Any other needs the `torch` extra.",
+    )
+    device: Annotated[Literal["auto", "cpu", "cuda"], _any_case] = _setting(
+        "auto", "`auto`, `cpu` or `cuda`, for the embedder, the reader and dense search."
+    )
+
+    redis_url: SecretStr | None = _setting(None, "Use Redis as the store. Unset, SQLite.")
+    redis_cluster: bool = _setting(False, "That URL is a node of a Redis Cluster.")
+    retention_days: float = _setting(7, "How long a decision is kept and takes feedback.", gt=0)
+    store_text: bool = _setting(True, "False keeps questions and answers out of the store.")
+
+    max_concurrency: int | None = _setting(
+        None, "Answers that a worker runs at once. Unset, it suits the generator.", gt=0
+    )
+    max_queue: int = _setting(128, "Answers that may wait in a worker; more get a 429.", ge=0)
+
+    api_key: SecretStr | None = _setting(None, "Needed to ask, give feedback and read stats.")
+    admin_key: SecretStr | None = _setting(None, "Needed to change documents and policies.")
+    allow_no_auth: bool = _setting(False, "Serve beyond loopback without both keys.")
+    allowed_hosts: Annotated[tuple[str, ...], NoDecode, _commas] = _setting(
+        (), "Domain names, with commas between, that a gateway without keys answers to."
+    )
+
+
+def reveal(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        findings = (f"{PREFIX}{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+        raise Misconfigured("; ".join(findings)) from error
+    except UnicodeError as error:
+        raise Misconfigured(".env is not in UTF-8. Save it again as UTF-8.") from error
+
+
+def load_config(settings: Settings) -> Config:
+    path = settings.config or DEFAULT_CONFIG
+    if settings.config is None and not path.exists():
+        return Config()
+    try:
+        return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise Misconfigured(f"RAGDIAL_CONFIG: {path} can't be opened: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise Misconfigured(
+            f"{path} is not in UTF-8, as TOML must be. Save it as UTF-8."
+        ) from error
+    except tomllib.TOMLDecodeError as error:
+        raise Misconfigured(f"{path}: {error}") from error
+    except ValidationError as error:
+        raise Misconfigured(f"{path}: {explain(error)}") from error

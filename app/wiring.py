@@ -1,0 +1,130 @@
+"""Builds the parts that the settings name. A back end is imported only once it is chosen."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import aclosing, asynccontextmanager
+
+from app.policy_loading import load_policies
+from app.settings import Settings, load_config, reveal
+from policies.actions import Action, ignored_knobs
+from services.admission import Admission
+from services.answering import Answering
+from services.corpus.corpus import Corpus
+from services.corpus.shelf import Progress, silent
+from services.errors import Misconfigured
+from services.feedback import Feedback
+from services.gateway import Gateway
+from services.generation.generator import Generator
+from services.generation.guard import Judge
+from services.generation.resilient import Resilient
+from services.inference.device import choose_device
+from services.inference.embedder import open_embedder
+from services.journal import Journal
+from services.metrics import Metrics
+from services.pipeline import Pipeline
+from services.routing import Router
+from services.store.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def build_corpus(settings: Settings, progress: Progress = silent) -> Corpus:
+    device = choose_device(settings.device).device
+    embedder = open_embedder(settings.embedder, device)
+    return Corpus(settings.data_dir / "corpus", embedder, device=device, progress=progress)
+
+
+def build_generator(settings: Settings) -> Generator:
+    return Resilient(
+        _backend(settings),
+        timeout_s=settings.timeout_s,
+        retries=settings.retries,
+        fallback_model=settings.fallback_model,
+    )
+
+
+def build_store(settings: Settings) -> Store:
+    retention_s = settings.retention_days * 86_400
+    if url := reveal(settings.redis_url):
+        from services.store.redis import RedisStore
+
+        return RedisStore(url, retention_s, cluster=settings.redis_cluster)
+    from services.store.sqlite import SqliteStore
+
+    return SqliteStore(settings.data_dir / "store.db", retention_s)
+
+
+def build_pipeline(settings: Settings, progress: Progress = silent) -> Pipeline:
+    config = load_config(settings)
+    judge = None if settings.generator == "reader" else Judge(lambda: _reader(settings, None))
+    return Pipeline(build_corpus(settings, progress), build_generator(settings), config, judge)
+
+
+def require_honoured(actions: Iterable[Action], generator: Generator, whose: str) -> None:
+    for knob, names in ignored_knobs(actions, generator.knobs).items():
+        raise Misconfigured(
+            f"{whose} varies {knob} (in {', '.join(names[:3])}), which the {generator.name} "
+            "generator ignores. Drop those actions, or choose another RAGDIAL_GENERATOR."
+        )
+
+
+def concurrency(settings: Settings) -> int:
+    """Enough to keep the generator busy, and few enough that waiting happens in our queue."""
+    on_gpu = choose_device(settings.device).device == "cuda"
+    usual = {"reader": 64 if on_gpu else 2 * (os.cpu_count() or 1), "ollama": 4, "openai": 64}
+    return settings.max_concurrency or usual[settings.generator]
+
+
+@asynccontextmanager
+async def open_gateway(settings: Settings, progress: Progress = silent) -> AsyncIterator[Gateway]:
+    log.info("Running on %s: %s", *choose_device(settings.device))
+    pipeline = await asyncio.to_thread(build_pipeline, settings, progress)
+    async with aclosing(pipeline), aclosing(build_store(settings)) as store:
+        router = Router(*load_policies(settings, pipeline))
+        await _prepare(pipeline, router)
+        metrics = Metrics()
+        journal = Journal(store, keep_text=settings.store_text, observer=metrics.record_changed)
+        admission = Admission(concurrency(settings), settings.max_queue, settings.timeout_s)
+        answering = Answering(pipeline, router, journal, admission)
+        yield Gateway(pipeline, router, journal, answering, Feedback(pipeline, journal), metrics)
+
+
+async def _prepare(pipeline: Pipeline, router: Router) -> None:
+    """Whatever the profiles need is loaded now, so that no request waits for it."""
+    profiles = router.config.profiles.values()
+    for profile in profiles:
+        require_honoured(profile.actions, pipeline.generator, f"The profile {profile.name}")
+    actions = {action for profile in profiles for action in profile.actions}
+    await asyncio.to_thread(pipeline.corpus.prepare, {action.chunk_size for action in actions})
+    if pipeline.judge and any(action.min_evidence or action.min_support for action in actions):
+        await pipeline.judge.load()
+
+
+def _backend(settings: Settings) -> Generator:
+    if settings.generator == "ollama":
+        from services.generation import ollama
+
+        return ollama.OllamaGenerator(
+            str(settings.ollama_url).rstrip("/"),
+            settings.model or ollama.DEFAULT_MODEL,
+            context_tokens=settings.ollama_context_tokens,
+        )
+    if settings.generator == "openai":
+        from services.generation import openai
+
+        return openai.OpenAIGenerator(
+            str(settings.openai_base_url) if settings.openai_base_url else None,
+            reveal(settings.openai_api_key),
+            settings.model or openai.DEFAULT_MODEL,
+            max_tokens_field=settings.openai_max_tokens_field,
+            send_temperature=settings.openai_send_temperature,
+        )
+    return _reader(settings, settings.model)
+
+
+def _reader(settings: Settings, model: str | None) -> Generator:
+    from services.generation import reader
+
+    return reader.Reader(model or reader.DEFAULT_MODEL, choose_device(settings.device).device)

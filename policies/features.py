@@ -1,0 +1,51 @@
+"""The numbers that a policy sees. Training and serving both get them from here.
+
+They are raw: a policy that wants them scaled keeps its own scales. Those of retrieval are
+absent when nothing was found, and partly absent when callers bring their own scores.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+
+QUESTION_WORDS = ("what", "who", "when", "where", "why", "which", "how")
+QUESTION_FEATURES = (
+    "question_length",
+    "question_negated",
+    *(f"asks_{word}" for word in QUESTION_WORDS),
+)
+SCORE_FEATURES = ("score_max", "score_mean", "score_gap")
+MATCH_FEATURES = (
+    "lexical_max",
+    "dense_max",
+    "chunk_coverage",
+    "sentence_coverage",
+    "sentence_certainty",
+    "chunk_length",
+    "context_length",
+)
+FEATURES = (*QUESTION_FEATURES, *SCORE_FEATURES, *MATCH_FEATURES)
+
+TOP = 5
+"""How many of the best chunks the retrieval features describe."""
+
+_QUESTION_WORD = re.compile(rf"\b({'|'.join(QUESTION_WORDS)})\b")
+_NEGATION = re.compile(r"\b(?:not|never|no)\b|n['’]t\b")
+
+
+def question_features(question: str) -> dict[str, float]:
+    text = question.casefold()
+    asked = match[1] if (match := _QUESTION_WORD.search(text)) else None
+    return {
+        "question_length": math.log1p(len(question)),
+        "question_negated": float(bool(_NEGATION.search(text))),
+        **{f"asks_{word}": float(word == asked) for word in QUESTION_WORDS},
+    }
+
+
+def score_features(scores: Sequence[float]) -> dict[str, float]:
+    top = sorted(scores, reverse=True)[:TOP]
+    if not top:
+        return {}
+    gap = top[0] - top[1] if len(top) > 1 else 0.0
+    return {"score_max": top[0], "score_mean": sum(top) / len(top), "score_gap": gap}

@@ -1,0 +1,73 @@
+"""POST /answer."""
+
+from typing import Any, Self
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field
+
+from routers.schemas import DecisionView, DocumentFilter, Label, Question, Strict, Usage
+from routers.streaming import answer_as_stream, answer_once, event
+from services.answering import Answer, Ask
+from services.pipeline import Reason
+from services.retrieval.passages import Passage
+
+router = APIRouter(tags=["answers"])
+
+
+class AnswerRequest(Strict):
+    question: Question = Field(examples=["How long are deleted files kept?"])
+    profile: Label | None = None
+    action: Label | None = Field(default=None, description="Pins an action, bypassing the policy.")
+    filter: DocumentFilter | None = None
+    stream: bool = False
+
+    @property
+    def ask(self) -> Ask:
+        return Ask(self.question, self.profile, self.action, self.filter)
+
+
+class AnswerReply(BaseModel):
+    id: str
+    answer: str
+    refused: bool
+    reason: Reason | None
+    truncated: bool
+    sources: tuple[Passage, ...]
+    decision: DecisionView
+    usage: Usage
+    timing: dict[str, float]
+
+    @classmethod
+    def of(cls, answer: Answer) -> Self:
+        return cls(
+            id=answer.decision.id,
+            answer=answer.text,
+            refused=answer.result.refused,
+            reason=answer.result.reason,
+            truncated=answer.result.truncated,
+            sources=answer.result.sources,
+            decision=DecisionView.of(answer.decision),
+            usage=Usage.of(answer.result.outcome),
+            timing={stage: round(ms, 2) for stage, ms in answer.timing.items()},
+        )
+
+
+class _Events:
+    def text(self, piece: str) -> str:
+        return event({"text": piece}, "text")
+
+    def end(self, answer: Answer) -> str:
+        return event(AnswerReply.of(answer).model_dump(mode="json"), "answer")
+
+    def error(self, status: int, body: dict[str, Any]) -> str:
+        return event(body, "error")
+
+
+@router.post(
+    "/answer", response_model=AnswerReply, responses={200: {"content": {"text/event-stream": {}}}}
+)
+async def answer(body: AnswerRequest, request: Request) -> AnswerReply | Response:
+    """Answer a question from the documents. A refusal is a 200."""
+    if body.stream:
+        return await answer_as_stream(request, body.ask, _Events())
+    return AnswerReply.of(await answer_once(request, body.ask))

@@ -1,0 +1,49 @@
+"""POST /feedback."""
+
+from typing import Annotated, Self
+
+from fastapi import APIRouter, Request
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+
+from routers.schemas import AnswerText, Label, Strict, not_blank
+from routers.state import gateway_of
+from services.feedback import Status
+
+router = APIRouter(tags=["feedback"])
+
+References = Annotated[
+    list[Annotated[AnswerText, AfterValidator(not_blank)]],
+    Field(max_length=32),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+
+
+class FeedbackRequest(Strict):
+    id: Label
+    correct: bool | None = Field(None, description="For a refusal, whether refusing was right.")
+    score: float | None = Field(None, ge=0, le=1)
+    reference: References | None = Field(
+        None, description="The right answers. An empty list means unanswerable."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_verdict(self) -> Self:
+        if [self.correct, self.score, self.reference].count(None) != 2:
+            raise ValueError("send exactly one of `correct`, `score` and `reference`")
+        return self
+
+    @property
+    def verdict(self) -> float | list[str]:
+        return float(self.correct or self.score or 0) if self.reference is None else self.reference
+
+
+class FeedbackReply(BaseModel):
+    status: Status
+    reward: float | None
+
+
+@router.post("/feedback")
+async def feedback(body: FeedbackRequest, request: Request) -> FeedbackReply:
+    """Judge an answer. Sending it again is safe, and a different verdict replaces the last."""
+    receipt = await gateway_of(request).feedback.judge(body.id, body.verdict)
+    return FeedbackReply(**receipt._asdict())

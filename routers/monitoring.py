@@ -1,0 +1,49 @@
+"""/stats, /metrics and the probes."""
+
+import asyncio
+
+from fastapi import APIRouter, Depends, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from routers.access import user
+from routers.state import gateway_of
+from services.errors import RagdialError, Unavailable
+from services.stats import Stats, gather_stats
+
+router = APIRouter(tags=["monitoring"])
+
+
+@router.get("/stats", dependencies=[Depends(user)])
+async def stats(request: Request) -> Stats:
+    """Counts, means and each limit's standing, over every worker and replica."""
+    gateway = gateway_of(request)
+    return await gather_stats(gateway.router, gateway.journal)
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def metrics(request: Request) -> Response:
+    try:
+        current = await stats(request)
+    except RagdialError:
+        current = None
+    text = await asyncio.to_thread(gateway_of(request).metrics.render, current)
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@router.get("/healthz")
+async def healthz() -> dict[str, str]:
+    """The process is alive."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz")
+async def readyz(request: Request) -> dict[str, str]:
+    """The index opens, and the store and the generator answer."""
+    gateway = gateway_of(request)
+    try:
+        await asyncio.to_thread(gateway.pipeline.corpus.edition)
+        await gateway.journal.store.check()
+        await gateway.pipeline.generator.check()
+    except RagdialError as error:
+        raise Unavailable(str(error)) from error
+    return {"status": "ready"}

@@ -1,0 +1,74 @@
+"""POST /route and POST /outcome, for teams that run their own RAG."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, ConfigDict, Field
+
+from policies.reward import Outcome
+from routers.schemas import AnswerText, DecisionView, Label, Question, Strict
+from routers.state import gateway_of
+from services.answering import Ask
+from services.feedback import Status
+
+router = APIRouter(tags=["own pipeline"])
+
+Tokens = Annotated[int, Field(ge=0, le=10_000_000)]
+Score = Annotated[float, Field(ge=-1e6, le=1e6)]
+
+
+class RouteRequest(Strict):
+    question: Question
+    profile: Label | None = None
+    scores: list[Score] | None = Field(
+        None, max_length=1000, description="Your retriever's scores. Higher means more relevant."
+    )
+
+
+class RouteReply(BaseModel):
+    id: str
+    decision: DecisionView
+
+
+class ReportedUsage(Strict):
+    # So that a model's own usage object can be passed on as it is.
+    model_config = ConfigDict(extra="ignore")
+
+    prompt_tokens: Tokens
+    completion_tokens: Tokens
+
+
+class OutcomeRequest(Strict):
+    id: Label
+    usage: ReportedUsage
+    latency_ms: float = Field(ge=0, le=86_400_000)
+    refused: bool = False
+    failed: bool = False
+    answer: AnswerText | None = Field(None, description="Needed for `reference` feedback.")
+    model: Label | None = Field(None, description="The model whose prices apply.")
+
+
+class OutcomeReply(BaseModel):
+    status: Status
+
+
+@router.post("/route")
+async def route(body: RouteRequest, request: Request) -> RouteReply:
+    """Choose an action, and leave it to the caller to carry it out."""
+    ask = Ask(body.question, body.profile)
+    decision = await gateway_of(request).answering.route(ask, body.scores)
+    return RouteReply(id=decision.id, decision=DecisionView.of(decision))
+
+
+@router.post("/outcome")
+async def outcome(body: OutcomeRequest, request: Request) -> OutcomeReply:
+    """Report what an action from /route cost. It needs no verdict."""
+    measured = Outcome(
+        **body.usage.model_dump(),
+        latency_ms=body.latency_ms,
+        refused=body.refused and not body.failed,
+        failed=body.failed,
+        model=body.model,
+    )
+    status = await gateway_of(request).feedback.report(body.id, measured, body.answer)
+    return OutcomeReply(status=status)

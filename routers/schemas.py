@@ -1,0 +1,72 @@
+"""The parts of requests and replies that several routes share."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+
+from policies.decision import Decision
+from policies.reward import Outcome
+from services.corpus.manifest import Key, Value
+
+MAX_QUESTION_CHARACTERS = 4000
+MAX_ANSWER_CHARACTERS = 20_000
+
+
+def not_blank(text: str) -> str:
+    if not any(character.isprintable() and not character.isspace() for character in text):
+        raise ValueError("must not be blank")
+    return text.strip()
+
+
+Question = Annotated[
+    str, StringConstraints(max_length=MAX_QUESTION_CHARACTERS), AfterValidator(not_blank)
+]
+Label = Annotated[str, StringConstraints(min_length=1, max_length=200)]
+AnswerText = Annotated[str, StringConstraints(max_length=MAX_ANSWER_CHARACTERS)]
+DocumentFilter = Annotated[
+    dict[Key, Value | list[Value]],
+    Field(
+        max_length=32,
+        description="Search only documents whose metadata has these values. A list matches any "
+        "of its values, and the key `document` matches the name.",
+    ),
+]
+
+
+class Strict(BaseModel):
+    """A misspelt field or a value of the wrong type is an error, never a guess."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Usage(BaseModel):
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+    cost: float
+    model: str | None
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> Self:
+        return cls(**outcome.model_dump(include=set(cls.model_fields)), total_tokens=outcome.tokens)
+
+
+class DecisionView(BaseModel):
+    action: str
+    settings: dict[str, Any]
+    probability: float
+    probabilities: dict[str, float]
+    policy: str
+    version: str
+    profile: str
+    cluster: int | None
+    pinned: bool
+
+    @classmethod
+    def of(cls, decision: Decision) -> Self:
+        return cls(
+            **decision.model_dump(include=set(cls.model_fields) - {"action"}),
+            action=decision.action.name,
+            settings=decision.action.settings,
+            probability=decision.probability,
+        )

@@ -1,0 +1,10 @@
+"""How a route reaches the gateway."""
+
+from fastapi import Request
+
+from services.gateway import Gateway
+
+
+def gateway_of(request: Request) -> Gateway:
+    gateway: Gateway = request.app.state.gateway
+    return gateway

@@ -1,0 +1,152 @@
+"""The answer flow: embed, search, features, decide, build context, generate, record."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from policies.actions import ignored_knobs
+from policies.decision import Decision, Record
+from policies.features import question_features, score_features
+from policies.profiles import Profile
+from policies.reward import Outcome
+from services.admission import Admission
+from services.corpus.manifest import Filter
+from services.errors import GeneratorFailed, InvalidInput
+from services.generation.generator import TextSink, Turn
+from services.inference.embedder import Vectors
+from services.journal import Journal
+from services.pipeline import Pipeline, Result, elapsed_ms
+from services.retrieval.inquiry import Inquiry
+from services.routing import Router
+
+
+@dataclass(frozen=True)
+class Ask:
+    question: str
+    profile: str | None = None
+    action: str | None = None
+    filter: Filter | None = None
+    history: tuple[Turn, ...] = ()
+    max_answer_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    """The profile's refusal message, if refused."""
+    decision: Decision
+    result: Result
+    timing: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class _OwnRetrieval:
+    """The situation of a caller who searched for themselves."""
+
+    inquiry: Inquiry
+    features: Mapping[str, float]
+
+    @property
+    def embedding(self) -> Vectors:
+        return self.inquiry.embedding
+
+
+class Answering:
+    def __init__(
+        self, pipeline: Pipeline, router: Router, journal: Journal, admission: Admission
+    ) -> None:
+        self._pipeline = pipeline
+        self._router = router
+        self._journal = journal
+        self._admission = admission
+
+    async def answer(self, ask: Ask, on_text: TextSink | None = None) -> Answer:
+        started = time.perf_counter()
+        profile = self._router.profile(ask.profile)
+        if ask.max_answer_tokens and ask.max_answer_tokens < profile.max_answer_tokens:
+            profile = profile.but(max_answer_tokens=ask.max_answer_tokens)
+        pinned = None if ask.action is None else self._pin(profile, ask.action)
+        inquiry = self._pipeline.inquire(ask.question, ask.filter, ask.history)
+
+        async with self._admission.admit():
+            queue_ms = elapsed_ms(started)
+            decision, decision_ms = (
+                (pinned, 0.0) if pinned else await self._decide(profile, inquiry)
+            )
+            with self._journal.in_flight(decision):
+                decision = await self._pipeline.offload(lambda: _retrieve(inquiry, decision))
+                try:
+                    result = await self._pipeline.run(
+                        inquiry, decision.action, profile, on_text=on_text
+                    )
+                except GeneratorFailed:
+                    failure = Outcome(failed=True, latency_ms=elapsed_ms(started))
+                    await self._record(decision, failure, ask.question, None)
+                    raise
+
+        total_ms = elapsed_ms(started)
+        outcome = result.outcome.model_copy(update={"latency_ms": total_ms})
+        await self._record(decision, outcome, ask.question, result.answer)
+        timing = {
+            "queue_ms": queue_ms,
+            "retrieval_ms": total_ms - queue_ms - decision_ms - result.generation_ms,
+            "decision_ms": decision_ms,
+            "generation_ms": result.generation_ms,
+            "record_ms": elapsed_ms(started) - total_ms,
+            "total_ms": elapsed_ms(started),
+        }
+        text = profile.refusal_message if result.refused else result.answer
+        return Answer(text, decision, replace(result, outcome=outcome), timing)
+
+    async def route(self, ask: Ask, scores: Sequence[float] | None = None) -> Decision:
+        """Only the decision, for a caller who runs their own RAG."""
+        profile = self._router.profile(ask.profile)
+        inquiry = self._pipeline.inquire(ask.question)
+        situation: Inquiry | _OwnRetrieval = inquiry
+        if scores is not None:
+            features = question_features(ask.question) | score_features(scores)
+            situation = _OwnRetrieval(inquiry, features)
+        decision, _ = await self._decide(profile, situation)
+        with self._journal.in_flight(decision):
+            decision = await self._pipeline.offload(lambda: _with_features(situation, decision))
+        decision = decision.model_copy(update={"external": True})
+        await self._record(decision, None, ask.question, None)
+        return decision
+
+    def _pin(self, profile: Profile, name: str) -> Decision:
+        decision, generator = self._router.pin(profile, name), self._pipeline.generator
+        if ignored := ignored_knobs([decision.action], generator.knobs):
+            raise InvalidInput(
+                f"The action {name} sets {' and '.join(ignored)}, which the {generator.name} "
+                "generator would ignore. Pin another action."
+            )
+        return decision
+
+    async def _decide(
+        self, profile: Profile, situation: Inquiry | _OwnRetrieval
+    ) -> tuple[Decision, float]:
+        # Worked out on a thread first, so that choosing and counting the pull are one step.
+        if part := self._router.policies[profile.name].reads:
+            await self._pipeline.offload(lambda: (getattr(situation, part), situation.embedding))
+        started = time.perf_counter()
+        ledger = await self._journal.snapshot(profile.name)
+        return self._router.decide(profile, situation, ledger), elapsed_ms(started)
+
+    async def _record(
+        self, decision: Decision, outcome: Outcome | None, question: str, answer: str | None
+    ) -> None:
+        record = Record(decision=decision, outcome=outcome, question=question, answer=answer)
+        await asyncio.shield(self._journal.add(record))  # a client may leave at any moment
+
+
+def _retrieve(inquiry: Inquiry, decision: Decision) -> Decision:
+    inquiry.context(decision.action)
+    return _with_features(inquiry, decision)
+
+
+def _with_features(situation: Inquiry | _OwnRetrieval, decision: Decision) -> Decision:
+    """Pinned and fixed decisions teach no policy anything, so they go without."""
+    if decision.pinned or decision.policy == "fixed":
+        return decision
+    return decision.model_copy(update={"features": dict(situation.features)})

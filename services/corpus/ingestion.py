@@ -1,0 +1,129 @@
+"""Adds files, folders and URLs to the corpus. One that can't be read doesn't stop the others."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from services.corpus.corpus import Corpus, Draft, Status
+from services.corpus.extraction import MAX_DOCUMENT_BYTES, SUFFIXES
+from services.errors import Conflict, InvalidInput, RagdialError, UnreadableDocument
+
+SAMPLE = "sample"
+
+
+class Change(NamedTuple):
+    document: str
+    status: Status | Literal["deleted", "skipped", "failed"]
+    notes: tuple[str, ...] = ()
+
+
+def ingest(
+    corpus: Corpus,
+    sources: Sequence[str],
+    *,
+    metadata: dict[str, str] | None = None,
+    sync: bool = False,
+) -> list[Change]:
+    """With `sync`, documents that came from a folder and are no longer in it are deleted."""
+    for source in sources:
+        if not _is_url(source) and not Path(source).exists():
+            raise InvalidInput(f"{source} does not exist.")
+    with corpus.editing() as draft:
+        run = _Run(draft, metadata)
+        folders = [Path(source).resolve() for source in sources if Path(source).is_dir()]
+        for source in sources:
+            if _is_url(source):
+                run.add(source, source, None)
+            elif (path := Path(source)).is_dir():
+                run.add_folder(path.resolve())
+            else:
+                run.add(path.name, path, None)
+        if sync:
+            run.delete_missing(folders)
+        run.delete_samples()
+    return run.changes
+
+
+def add_samples(corpus: Corpus, folder: Path) -> list[Change]:
+    """Something to ask about on the first run. They go when real documents are ingested."""
+    with corpus.editing() as draft:
+        run = _Run(draft, None)
+        if corpus.untouched:
+            for name, path in _visible_files(folder):
+                run.add(name, path, SAMPLE)
+    return run.changes
+
+
+def _is_url(source: str) -> bool:
+    return source.lower().startswith(("http://", "https://"))
+
+
+def _visible_files(folder: Path) -> Iterator[tuple[str, Path]]:
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder)
+        # "~$" marks the lock file that Word keeps beside an open document.
+        if path.is_file() and not any(part.startswith((".", "~$")) for part in name.parts):
+            yield name.as_posix(), path
+
+
+class _Run:
+    def __init__(self, draft: Draft, metadata: dict[str, str] | None) -> None:
+        self._draft = draft
+        self._metadata = metadata
+        self._sources: dict[str, Path | str] = {}
+        self.changes: list[Change] = []
+
+    def add_folder(self, folder: Path) -> None:
+        for name, path in _visible_files(folder):
+            if path.suffix.lower() in SUFFIXES:
+                self.add(name, path, str(folder))
+            else:
+                self.changes.append(Change(name, "skipped", ("not a type that ragdial reads",)))
+
+    def add(self, name: str, source: Path | str, origin: str | None) -> None:
+        try:
+            name, data = (name, _read(source)) if isinstance(source, Path) else _fetch(source)
+            if self._sources.setdefault(name, source) != source:
+                raise Conflict(
+                    f"{source} and {self._sources[name]} would both be named {name}. "
+                    "Ingest a folder that holds both."
+                )
+            status = self._draft.put(name, data, self._metadata_for(name, source), origin)
+        except RagdialError as error:
+            self.changes.append(Change(name, "failed", (str(error),)))
+        else:
+            self.changes.append(Change(name, status, self._draft.documents[name].warnings))
+
+    def delete_missing(self, folders: Sequence[Path]) -> None:
+        origins = set(map(str, folders))
+        for name, listing in list(self._draft.documents.items()):
+            if listing.origin in origins and not Path(listing.origin, name).is_file():
+                self._draft.delete(name)
+                self.changes.append(Change(name, "deleted"))
+
+    def delete_samples(self) -> None:
+        documents = self._draft.documents
+        samples = [name for name, listing in documents.items() if listing.origin == SAMPLE]
+        if len(samples) < len(documents):
+            for name in samples:
+                self._draft.delete(name)
+
+    def _metadata_for(self, name: str, source: Path | str) -> dict[str, str] | None:
+        if isinstance(source, Path):
+            return self._metadata
+        old = self._draft.documents.get(name)
+        return {"url": source} | (self._metadata or (old.metadata if old else {}))
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_DOCUMENT_BYTES + 1)  # enough for `extract` to refuse it
+    except OSError as error:
+        raise UnreadableDocument(f"{path} can't be opened: {error.strerror}.") from error
+
+
+def _fetch(url: str) -> tuple[str, bytes]:
+    from services.corpus.download import download
+
+    return download(url)

@@ -1,0 +1,107 @@
+"""The list of current documents. Replacing this one file is what publishes a change."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError
+
+from services.errors import DamagedData, InvalidInput, explain
+from services.files import replacing, require_format
+
+FORMAT = 1
+MAX_NAME_LENGTH = 512
+
+Key = Annotated[str, StringConstraints(min_length=1, max_length=64)]
+Value = Annotated[str, StringConstraints(max_length=2048)]
+Filter = Mapping[str, str | list[str]]
+"""Every key must match, and a list matches any of its values. `document` is the name."""
+
+_METADATA = TypeAdapter[dict[str, str]](Annotated[dict[Key, Value], Field(max_length=32)])
+
+
+class Listing(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    digest: str
+    """Of the file's type and bytes."""
+    characters: int
+    pages: int | None = None
+    metadata: dict[str, str] = {}
+    warnings: tuple[str, ...] = ()
+    origin: str | None = None
+    """The folder that it was ingested from, so that a sync removes only its own."""
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: int = FORMAT
+    documents: dict[str, Listing] = {}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return sorted(self.documents)
+
+    @cached_property
+    def digests(self) -> list[str]:
+        return [self.documents[name].digest for name in self.names]
+
+    @cached_property
+    def edition(self) -> str:
+        """Names the content, so the same documents always have the same indexes."""
+        return hashlib.sha256(" ".join(self.digests).encode()).hexdigest()[:16]
+
+    def matching(self, wanted: Filter) -> set[int]:
+        """Positions in `names`."""
+        found = set(range(len(self.names)))
+        for key, values in wanted.items():
+            options = [values] if isinstance(values, str) else values
+            found &= {place for value in options for place in self._places.get((key, value), ())}
+        return found
+
+    @cached_property
+    def _places(self) -> dict[tuple[str, str], list[int]]:
+        places: dict[tuple[str, str], list[int]] = {}
+        for place, name in enumerate(self.names):
+            for pair in (*self.documents[name].metadata.items(), ("document", name)):
+                places.setdefault(pair, []).append(place)
+        return places
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as file:
+            file.write(self.model_dump_json(indent=1).encode())
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            fields = json.loads(path.read_bytes())
+            require_format(fields["format"], FORMAT, path)
+            return cls.model_validate(fields)
+        except (ValueError, LookupError, TypeError) as error:
+            raise DamagedData(
+                f"{path} is damaged. Restore it, or delete its folder and ingest again."
+            ) from error
+
+
+def check_name(name: str) -> None:
+    """A name is only ever a label, never a path, but it has to survive a trip through a URL."""
+    parts = name.split("/")
+    if len(name) > MAX_NAME_LENGTH or not name.isprintable() or {"", ".", ".."} & set(parts):
+        raise InvalidInput(
+            f"{name[:80]!r} can't name a document. Use at most {MAX_NAME_LENGTH} printable "
+            "characters, with no empty, '.' or '..' part between slashes."
+        )
+
+
+def parse_metadata(pairs: Sequence[tuple[str, str]]) -> dict[str, str] | None:
+    metadata = dict(pairs)
+    if len(metadata) < len(pairs) or "document" in metadata:
+        raise InvalidInput("Give each metadata key once; `document` is kept for the name.")
+    try:
+        return _METADATA.validate_python(metadata) or None
+    except ValidationError as error:
+        raise InvalidInput(f"Metadata: {explain(error)[:300]}") from error

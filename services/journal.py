@@ -1,0 +1,98 @@
+"""Writes records to the store, and keeps a fresh copy of the sums for policies to read."""
+
+import asyncio
+import logging
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from policies.decision import Decision, Record
+from policies.ledger import Ledger, difference, entries, scopes
+from services.errors import NotFound, StoreUnavailable
+from services.store.store import Store
+
+SNAPSHOT_AGE_S = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Observer(Protocol):
+    def __call__(self, old: Record | None, new: Record) -> None: ...
+
+
+class Journal:
+    def __init__(
+        self,
+        store: Store,
+        *,
+        keep_text: bool = True,
+        observer: Observer = lambda old, new: None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.store = store
+        self.keep_text = keep_text
+        self._observer = observer
+        self._clock = clock
+        self._ledgers: defaultdict[str, Ledger] = defaultdict(Ledger)
+        self._read_at: dict[str, float] = {}
+        self._reading: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._in_flight: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    async def snapshot(self, profile: str) -> Ledger:
+        """At most a second behind other workers; while the store is away, the last one read."""
+        async with self._reading[profile]:
+            if self._clock() - self._read_at.get(profile, -float("inf")) >= SNAPSHOT_AGE_S:
+                try:
+                    ledger = await self.read(profile)
+                    ledger.add(+self._in_flight[profile])
+                    self._ledgers[profile] = ledger
+                except StoreUnavailable as error:
+                    log.warning("Deciding from the last snapshot: %s", error)
+                self._read_at[profile] = self._clock()
+        return self._ledgers[profile]
+
+    async def read(self, profile: str) -> Ledger:
+        return Ledger(await self.store.sums(profile))
+
+    @contextmanager
+    def in_flight(self, decision: Decision) -> Iterator[None]:
+        """Counts a pull from the moment of choosing, so that slow answers don't herd."""
+        pulls = {f"{scope}|{decision.action.arm}|requests": 1 for scope in scopes(decision)}
+        self._in_flight[decision.profile].update(pulls)
+        self._ledgers[decision.profile].add(pulls)
+        try:
+            yield
+        finally:
+            self._in_flight[decision.profile].subtract(pulls)
+            self._ledgers[decision.profile].add(dict.fromkeys(pulls, -1))
+
+    async def add(self, record: Record) -> None:
+        record = self._redacted(record)
+        await self.store.add(record)
+        self._ledgers[record.decision.profile].add(entries(record))
+        self._observer(None, record)
+
+    async def get(self, record_id: str) -> Record:
+        if (record := await self.store.get(record_id)) is None:
+            raise NotFound(
+                f"No decision has the id {record_id[:80]!r}. Send the `id` of a reply, "
+                "within RAGDIAL_RETENTION_DAYS of it."
+            )
+        return record
+
+    async def amend(self, old: Record, change: Callable[[Record], Record]) -> tuple[Record, Record]:
+        """Applies `change` to the latest record, whoever else is changing it. Gives both."""
+        while (new := self._redacted(change(old))) != old:
+            if await self.store.replace(old, new):
+                self._ledgers[new.decision.profile].add(difference(entries(new), entries(old)))
+                self._observer(old, new)
+                break
+            old = await self.get(old.decision.id)
+        return old, new
+
+    def _redacted(self, record: Record) -> Record:
+        if self.keep_text:
+            return record
+        return record.model_copy(update={"question": None, "answer": None})

@@ -1,0 +1,31 @@
+"""Makes a follow-up such as "and how much is it?" searchable, without a model call."""
+
+import re
+from collections.abc import Sequence
+
+from services.generation.generator import Turn
+from services.retrieval.terms import terms
+
+_LEANS = re.compile(
+    r"^\W*(?:and|but|also|so|what about|how about|y|pero)\b"
+    r"|\b(?:its?|they|them|their|he|she|him|his|her|those|these|eso|esto|ellos?|ellas?)\b"
+    r"|\b(?:this|that|there|one)\W*$|\b(?:this|that) (?:one|plan|cost|take|mean|work)\b"
+    r"|[它他她那这]|呢\W*$",
+    re.IGNORECASE,
+)
+_MAX_TURNS = 3
+_MAX_TURN_CHARACTERS = 500
+
+
+def standalone(question: str, history: Sequence[Turn]) -> str:
+    """The question, after the earlier questions back to the last that stood on its own."""
+    earlier = [turn.text[-_MAX_TURN_CHARACTERS:] for turn in history if turn.role == "user"]
+    chain = [question]
+    while earlier and len(chain) <= _MAX_TURNS and _leans(chain[0]):
+        chain.insert(0, earlier.pop())
+    return " ".join(chain)
+
+
+def _leans(question: str) -> bool:
+    count = len(terms(question))
+    return count < 2 or (bool(_LEANS.search(question)) and (count < 6 or not question.isascii()))
