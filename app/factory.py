@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from app.settings import Settings, load_settings, reveal
-from app.wiring import open_gateway
+from app.startup import open_gateway
 from routers import answers, documents, errors, feedback, monitoring, own_pipeline
 from routers.access import Access, user
 from routers.body_limit import BodyLimit

@@ -1,33 +1,20 @@
 """Builds the parts that the settings name. A back end is imported only once it is chosen."""
 
-import asyncio
-import logging
 import os
-from collections.abc import AsyncIterator, Iterable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Iterable
 
-from app.policy_loading import load_policies
 from app.settings import Settings, load_config, reveal
 from policies.actions import Action, ignored_knobs
-from services.admission import Admission
-from services.answering import Answering
 from services.corpus.corpus import Corpus
 from services.corpus.shelf import Progress, silent
 from services.errors import Misconfigured
-from services.feedback import Feedback
-from services.gateway import Gateway
 from services.generation.generator import Generator
 from services.generation.guard import Judge
 from services.generation.resilient import Resilient
 from services.inference.device import choose_device
 from services.inference.embedder import open_embedder
-from services.journal import Journal
-from services.metrics import Metrics
 from services.pipeline import Pipeline
-from services.routing import Router
 from services.store.store import Store
-
-log = logging.getLogger(__name__)
 
 
 def build_corpus(settings: Settings, progress: Progress = silent) -> Corpus:
@@ -75,31 +62,6 @@ def concurrency(settings: Settings) -> int:
     on_gpu = choose_device(settings.device).device == "cuda"
     usual = {"reader": 64 if on_gpu else 2 * (os.cpu_count() or 1), "ollama": 4, "openai": 64}
     return settings.max_concurrency or usual[settings.generator]
-
-
-@asynccontextmanager
-async def open_gateway(settings: Settings, progress: Progress = silent) -> AsyncIterator[Gateway]:
-    log.info("Running on %s: %s", *choose_device(settings.device))
-    pipeline = await asyncio.to_thread(build_pipeline, settings, progress)
-    async with aclosing(pipeline), aclosing(build_store(settings)) as store:
-        router = Router(*load_policies(settings, pipeline))
-        await _prepare(pipeline, router)
-        metrics = Metrics()
-        journal = Journal(store, keep_text=settings.store_text, observer=metrics.record_changed)
-        admission = Admission(concurrency(settings), settings.max_queue, settings.timeout_s)
-        answering = Answering(pipeline, router, journal, admission)
-        yield Gateway(pipeline, router, journal, answering, Feedback(pipeline, journal), metrics)
-
-
-async def _prepare(pipeline: Pipeline, router: Router) -> None:
-    """Whatever the profiles need is loaded now, so that no request waits for it."""
-    profiles = router.config.profiles.values()
-    for profile in profiles:
-        require_honoured(profile.actions, pipeline.generator, f"The profile {profile.name}")
-    actions = {action for profile in profiles for action in profile.actions}
-    await asyncio.to_thread(pipeline.corpus.prepare, {action.chunk_size for action in actions})
-    if pipeline.judge and any(action.min_evidence or action.min_support for action in actions):
-        await pipeline.judge.load()
 
 
 def _backend(settings: Settings) -> Generator:

@@ -51,7 +51,7 @@ def ask(
 
 async def _answer(request: "AnswerRequest") -> "AnswerReply":
     from app.settings import load_settings
-    from app.wiring import open_gateway
+    from app.startup import open_gateway
     from routers.answers import AnswerReply
 
     with progress() as show:

@@ -74,7 +74,7 @@ def _require_keys(settings: "Settings", host: str) -> None:
 
 async def _prepare(settings: "Settings", paths: list[str]) -> None:
     """A dry start, so that a mistake is one clear message and not a trace from every worker."""
-    from app.wiring import open_gateway
+    from app.startup import open_gateway
     from services.corpus.ingestion import add_samples, ingest
 
     with progress() as show:
