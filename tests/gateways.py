@@ -69,7 +69,7 @@ class GatewayProcess:
             self.process = subprocess.Popen(
                 self._command, stdout=log, stderr=log, start_new_session=True, **self._options
             )
-        wait_until(self._is_up, 300)
+        wait_until(self._is_up)
         return self
 
     def kill(self):

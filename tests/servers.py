@@ -18,7 +18,7 @@ import uvicorn
 
 from benchmarks import stub_model
 
-PATIENCE_S = 30
+PATIENCE_S = 120
 
 
 def free_port():

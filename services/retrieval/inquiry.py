@@ -13,8 +13,9 @@ from services.generation.generator import Turn
 from services.inference.embedder import Vectors
 from services.retrieval.followups import standalone
 from services.retrieval.index import Ranking
-from services.retrieval.packing import Candidate, coverage, pack, weigh
+from services.retrieval.packing import pack
 from services.retrieval.passages import Context, Hit
+from services.retrieval.relevance import Candidate, coverage, weigh
 from services.retrieval.terms import terms
 
 
@@ -94,7 +95,7 @@ class Inquiry:
             search = self.search(action.chunk_size, action.retriever)
             hits = search.hits(action.k)
             if action.packing and (candidates := search.candidates(action.k)):
-                context = pack(hits, candidates, action.packing)
+                context = pack(self.question, hits, candidates, action.packing)
             else:
                 context = Context.of([[hit.quote(hit.entry)] for hit in hits])
             self._contexts[_retrieval_knobs(action)] = context

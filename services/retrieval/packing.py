@@ -1,55 +1,55 @@
-"""Sentence packing: keep the few sentences that the answer is likely to be in."""
+"""Sentence packing: keep the sentences whose chance of holding the answer is worth their length."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 from policies.actions import Packing
-from services.retrieval.entries import Piece
 from services.retrieval.passages import Context, Hit
+from services.retrieval.relevance import Candidate
 
-_RULES: dict[Packing, tuple[float, int]] = {
-    "tight": (0.25, 6),
-    "medium": (0.3, 8),
-    "loose": (0.4, 10),
-}
+LEAST_CHANCE: dict[Packing, float] = {"tight": 0.1, "medium": 0.03, "loose": 0.01}
+"""For a sentence of the usual length. A longer one needs more, in proportion."""
 
-
-class Candidate(NamedTuple):
-    rank: int
-    piece: Piece
-    coverage: float
-    chance: float
+_USUAL_CHARACTERS = 160
+_MOST_PIECES = 16
+_WANTS_STEPS = re.compile(
+    r"\bhow (?:to|(?:do|can|should|would) (?:i|we|you))\b|\bsteps\b|\bcómo\b|如何|怎么",
+    re.IGNORECASE,
+)
 
 
-def coverage(rarities: Mapping[str, float], found: Sequence[str] | set[str]) -> float:
-    """The share of the question's terms that were found, rare terms counting for more."""
-    matched = sum(rarity for term, rarity in rarities.items() if term in found)
-    return matched / sum(rarities.values()) if matched else 0.0
+def pack(
+    question: str, hits: Sequence[Hit], candidates: Sequence[Candidate], packing: Packing
+) -> Context:
+    likeliest = sorted(candidates, key=lambda candidate: -candidate.chance)
 
+    def section(candidate: Candidate) -> object:
+        return hits[candidate.rank].document, candidate.piece.heading or candidate.rank
 
-def weigh(question: str, rarities: Mapping[str, float], hits: Sequence[Hit]) -> list[Candidate]:
-    covered = [
-        (rank, piece, coverage(rarities, piece.terms))
-        for rank, hit in enumerate(hits)
-        for piece in hit.entry.pieces
-    ]
-    best = max((share for _, _, share in covered), default=0) or 1
-    top = max(hits[0].score, 1e-6)
-    return [
-        Candidate(rank, piece, share, hits[rank].score / top + share / best / 2)
-        for rank, piece, share in covered
-    ]
+    # Steps seldom repeat the question's words: the prose near them is what gets found.
+    anchors = likeliest[:1]
+    if _WANTS_STEPS.search(question):
+        page = hits[likeliest[0].rank].document
+        anchors += [c for c in likeliest if c.piece.structured and hits[c.rank].document == page][
+            :1
+        ]
+    whole_sections = set(map(section, anchors))
 
+    def wanted(candidate: Candidate) -> bool:
+        piece = candidate.piece
+        if not piece.structured:
+            length = (piece.end - piece.start) / _USUAL_CHARACTERS
+            return candidate.chance >= LEAST_CHANCE[packing] * length
+        return section(candidate) in whole_sections or candidate.chance >= LEAST_CHANCE[packing]
 
-def pack(hits: Sequence[Hit], candidates: Sequence[Candidate], packing: Packing) -> Context:
-    margin, most = _RULES[packing]
-    ranked = sorted(candidates, key=lambda candidate: -candidate.chance)
-    kept = [c for c in ranked[:most] if c.chance >= ranked[0].chance - margin]
-    kept.sort(key=lambda candidate: (candidate.rank, candidate.piece.start))
+    kept = [likeliest[0], *filter(wanted, likeliest[1:])][:_MOST_PIECES]
+    # Sections by rank, and each in reading order, so that steps stay in sequence.
+    order = list(dict.fromkeys(map(section, sorted(kept, key=lambda candidate: candidate.rank))))
+    kept.sort(key=lambda candidate: (order.index(section(candidate)), candidate.piece.start))
     return Context.of(
         [
-            [hits[rank].quote(c.piece) for c in group]
-            for rank, group in groupby(kept, key=lambda candidate: candidate.rank)
+            [hits[candidate.rank].quote(candidate.piece) for candidate in group]
+            for _, group in groupby(kept, key=section)
         ]
     )

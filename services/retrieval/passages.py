@@ -38,7 +38,7 @@ class Hit(NamedTuple):
 class Context:
     sources: tuple[Passage, ...] = ()
     texts: tuple[str, ...] = ()
-    """As the generator reads them: one a chunk, under its heading."""
+    """As the generator reads them: one for each chunk or section, under its heading."""
 
     @classmethod
     def of(cls, chunks: Sequence[Sequence[Passage]]) -> "Context":
