@@ -44,7 +44,13 @@ def score(scorer: ScorerName, answer: str, references: Sequence[str], embed: Emb
     if scorer == "cosine":
         vectors = embed([answer, *references])
         return float(np.clip((vectors[1:] @ vectors[0]).max(), 0, 1))
-    compare = {"exact": exact, "f1": f1, "contains": contains}[scorer]
+    return best_match({"exact": exact, "f1": f1, "contains": contains}[scorer], answer, references)
+
+
+def best_match(
+    compare: Callable[[str, str], float], answer: str, references: Sequence[str]
+) -> float:
+    """A reference such as "." counts only where there is no other."""
     usable = [reference for reference in references if normalise(reference)] or references
     return max(compare(answer, reference) for reference in usable)
 

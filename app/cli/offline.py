@@ -1,0 +1,77 @@
+"""What the commands that work on labelled questions share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from services.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from app.settings import Settings
+    from services.corpus.shelf import Progress
+    from services.evaluation.cache import CachedGenerator
+    from services.evaluation.study import Findings, Study
+    from services.pipeline import Pipeline
+
+DEFAULT_SWEEP = "latest"
+
+QuestionsFile = Annotated[
+    Path, typer.Argument(help="SQuAD JSON, JSON Lines, or CSV with `question` and `answer`.")
+]
+SweepName = Annotated[str, typer.Option("--sweep", metavar="NAME", help="The sweep to use.")]
+ProfileNames = Annotated[
+    list[str] | None,
+    typer.Option("--profile", metavar="NAME", help="Only this profile. Repeatable."),
+]
+
+
+def cached_pipeline(settings: "Settings", show: "Progress") -> "tuple[Pipeline, CachedGenerator]":
+    """The serving pipeline with the call cache around its generator. Close it afterwards."""
+    from app.wiring import build_pipeline
+    from services.evaluation.cache import CachedGenerator
+
+    # A fallback's answers would be credited to the model that failed.
+    pipeline = build_pipeline(settings.model_copy(update={"fallback_model": None}), show)
+    if not pipeline.corpus.manifest.documents:
+        raise InvalidInput("There are no documents yet. Add some with `ragdial ingest`.")
+    url = {"ollama": settings.ollama_url, "openai": settings.openai_base_url}.get(
+        settings.generator
+    )
+    cache = CachedGenerator(pipeline.generator, settings.data_dir / "calls.db", str(url or ""))
+    pipeline.generator = cache
+    return pipeline, cache
+
+
+def open_study(settings: "Settings", sweep: str, profiles: Sequence[str] | None) -> "Study":
+    from app.settings import load_config
+    from services.evaluation.study import Study
+    from services.evaluation.sweeps import load_sweep, sweep_path
+
+    swept = load_sweep(sweep_path(settings.data_dir, sweep))
+    return Study(swept, load_config(settings), profiles or ())
+
+
+def print_findings(findings: "Findings") -> None:
+    from services.evaluation.contest import BEST_FIXED
+
+    rows = [("On held-out groups", "reward", "right", "wrong", "refused", "tokens")]
+    for evaluation in findings.evaluations:
+        for result in (evaluation.results[BEST_FIXED], *evaluation.policies):
+            rates = (result.exact_match, result.wrong_rate, result.refusal_rate)
+            right, wrong, refused = (f"{rate.mean:.1%}" for rate in rates)
+            label, tokens = f"{evaluation.profile.name}: {result.name}", result.mean_tokens.mean
+            rows.append((label, f"{result.reward:.3f}", right, wrong, refused, f"{tokens:.0f}"))
+    print_table(rows)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for label, *cells in rows:
+        typer.echo("  ".join([label.ljust(first), *map(str.rjust, cells, widths)]))
+
+
+def warn(warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        typer.echo(f"warning: {warning}", err=True)

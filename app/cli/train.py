@@ -1,0 +1,48 @@
+"""`ragdial train`."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+import typer
+
+from app.cli.common import JsonFlag, print_json, progress
+from app.cli.offline import DEFAULT_SWEEP, ProfileNames, SweepName, open_study, print_findings, warn
+
+
+def train(
+    objective: Annotated[
+        Literal["reward", "argmax-ce", "argmax-ce-wt"],
+        typer.Option(help="Only `reward` keeps limits. The others need the `torch` extra."),
+    ] = "reward",
+    name: Annotated[
+        str | None, typer.Option(help="What a profile's `policy` calls it. Unset, the objective.")
+    ] = None,
+    sweep: SweepName = DEFAULT_SWEEP,
+    profiles: ProfileNames = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32, help="For the argmax objectives.")] = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Learn a routing policy from a sweep, for every profile. It makes no model calls.
+
+    \b
+    ragdial train
+    ragdial train --objective argmax-ce --name classifier
+    """
+    from app.settings import load_settings
+    from services.evaluation.artifacts import artifact_path, save_artifact
+    from services.evaluation.training import Recipe
+
+    settings, recipe = load_settings(), Recipe(name or objective, objective, seed)
+    path = artifact_path(settings.data_dir, recipe.name)
+    study = open_study(settings, sweep, profiles)
+    with progress() as show:
+        artifact, findings = study.train(recipe, partial(show, "Checking on held-out groups"))
+    save_artifact(settings.data_dir, artifact)
+    warn(findings.warnings)
+    if as_json:
+        made = {"name": artifact.name, "objective": objective, "version": artifact.version}
+        print_json(made | {"path": path} | findings.summary())
+        return
+    print_findings(findings)
+    option = "" if sweep == DEFAULT_SWEEP else f" --sweep {sweep}"
+    typer.echo(f"\nSaved the policy {artifact.name} in {path}. Next: ragdial evaluate{option}")

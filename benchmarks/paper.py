@@ -1,0 +1,71 @@
+"""Sweeps the depth-and-refusal paper's five actions with its own retrieval and state.
+
+    python -m benchmarks.paper dev-v2.0.json --sample 2000
+
+The paper ranks whole paragraphs with rank-bm25. All that follows retrieval is ragdial's serving
+path. The sweep is saved as `paper`, for `python -m benchmarks.routing` to report on.
+"""
+
+import argparse
+import asyncio
+import json
+import re
+from contextlib import aclosing
+from functools import partial
+from pathlib import Path
+
+from rank_bm25 import BM25Okapi
+
+from app.cli.common import progress
+from app.cli.offline import cached_pipeline
+from app.settings import load_settings
+from policies.actions import ACTION_SETS
+from policies.features import question_features, score_features
+from services.evaluation.questions import read_questions
+from services.evaluation.splits import sample
+from services.evaluation.sweeping import Sweeper
+from services.evaluation.sweeps import save_sweep, sweep_path
+from services.retrieval.passages import Context, Passage
+
+
+def words(text):
+    return re.findall(r"\w+", text.lower())
+
+
+class PaperInquiry:
+    history = ()
+
+    def __init__(self, embedder, paragraphs, index, question):
+        scores = index.get_scores(words(question))
+        self.question = question
+        self.embedding = embedder.embed_question(question)
+        self.features = question_features(question) | score_features(scores.tolist())
+        del self.features["question_negated"]  # not in the paper's state
+        self._ranked = [(paragraphs[n], scores[n]) for n in (-scores).argsort(kind="stable")[:10]]
+
+    def ready_context(self, action):
+        found = [] if action.mode == "refuse" else self._ranked[: action.k]
+        passages = [Passage("", text, score, None, 0, len(text), None, {}) for text, score in found]
+        return Context.of([[passage] for passage in passages])
+
+
+async def main(questions, count):
+    articles = json.loads(questions.read_bytes())["data"]
+    paragraphs = [part["context"] for article in articles for part in article["paragraphs"]]
+    index, settings = BM25Okapi([words(text) for text in paragraphs]), load_settings()
+    with progress() as show:
+        pipeline, _ = cached_pipeline(settings, show)
+        pipeline.inquire = partial(PaperInquiry, pipeline.corpus.embedder, paragraphs, index)
+        profile, asked = pipeline.config.profiles["cheap"], sample(read_questions(questions), count)
+        async with aclosing(pipeline):
+            sweeper = Sweeper(pipeline, profile, ACTION_SETS["depth"], asked)
+            sweep = await sweeper.run(2, partial(show, "Sweeping"))
+    save_sweep(sweep_path(settings.data_dir, "paper"), sweep)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("questions", type=Path)
+    parser.add_argument("--sample", type=int, default=2000)
+    arguments = parser.parse_args()
+    asyncio.run(main(arguments.questions, arguments.sample))

@@ -1,0 +1,118 @@
+"""Policies that were trained offline. They choose with numpy alone."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from policies.actions import ACTION_SETS, Action
+from policies.ledger import Ledger
+from policies.measures import Floats, worth
+from policies.policy import Choice, Part, Situation
+from policies.predictors import Network, Predictor, feature_vector
+from policies.profiles import Limits, Profile
+from policies.reward import Weights
+
+
+def usable(profile: Profile, swept: Sequence[Action]) -> tuple[Action, ...]:
+    """A profile that lists its actions keeps to them. Any other takes all that were swept."""
+    if list(profile.by_name) == [action.name for action in ACTION_SETS["default"]]:
+        return tuple(swept)
+    return tuple(action for action in swept if action.name in profile.by_name)
+
+
+class Rule(BaseModel):
+    """Take the action whose predicted reward is highest after paying for the limits it uses."""
+
+    model_config = ConfigDict(frozen=True)
+
+    handicaps: dict[str, float] = Field(min_length=1)
+    """The actions to choose among, each with what its slow replies cost under `p95_ms`."""
+    prices: dict[str, float] = {}
+    share: float = Field(default=1.0, gt=0, le=1)
+    """The part of the traffic that follows this rule."""
+
+    def scores(self, predicted: Floats, names: Sequence[str], weights: Weights) -> Floats:
+        handicaps = [self.handicaps.get(name, np.inf) for name in names]
+        return predicted @ worth(weights, self.prices) - handicaps
+
+
+class Plan(BaseModel):
+    """The rules that earn the most under some weights and keep some limits."""
+
+    model_config = ConfigDict(frozen=True)
+
+    weights: Weights
+    limits: Limits
+    among: tuple[str, ...]
+    """The swept actions that it could draw on."""
+    rules: tuple[Rule, ...] = Field(min_length=1)
+    nearest: dict[str, float] = {}
+    """For each limit that cannot be met, the value that the plan keeps instead."""
+
+
+@dataclass(frozen=True)
+class RewardPolicy:
+    name: str
+    version: str
+    features: tuple[str, ...]
+    predicted: tuple[Action, ...]
+    """The actions that the predictor knows, in its order."""
+    predictor: Predictor
+    plan: Plan
+
+    @property
+    def reads(self) -> Part | None:
+        return "features" if any(len(rule.handicaps) > 1 for rule in self.plan.rules) else None
+
+    @cached_property
+    def actions(self) -> tuple[Action, ...]:
+        """What it may serve, with the guard's thresholds as they were calibrated."""
+        names = set(self.plan.among).union(*(rule.handicaps for rule in self.plan.rules))
+        return tuple(action for action in self.predicted if action.name in names)
+
+    def choose(self, situation: Situation, ledger: Ledger) -> Choice:
+        names = [action.name for action in self.predicted]
+        chances: defaultdict[str, float] = defaultdict(float)
+        for rule in self.plan.rules:
+            name, *rivals = rule.handicaps
+            if rivals:
+                predicted = self.predictor(feature_vector(situation.features, self.features))
+                name = names[rule.scores(predicted, names, self.plan.weights).argmax()]
+            chances[name] += rule.share
+        return Choice(dict(chances))
+
+
+def network_input(embedding: Floats, scaled_features: Floats, weights: Weights) -> Floats:
+    """For one question, or for a row of each of several."""
+    wants = np.broadcast_to(list(weights.model_dump().values()), (*embedding.shape[:-1], 4))
+    return np.concatenate([embedding, scaled_features, wants], axis=-1)
+
+
+@dataclass(frozen=True)
+class ArgmaxPolicy:
+    """The action that a classifier takes to be the best in hindsight. It knows no limits."""
+
+    name: str
+    version: str
+    features: tuple[str, ...]
+    classes: tuple[Action, ...]
+    network: Network
+    profile: Profile
+    reads: Part = "features"
+
+    @cached_property
+    def actions(self) -> tuple[Action, ...]:
+        return usable(self.profile, self.classes)
+
+    @cached_property
+    def _outputs(self) -> list[int]:
+        return [self.classes.index(action) for action in self.actions]
+
+    def choose(self, situation: Situation, ledger: Ledger) -> Choice:
+        scaled = self.network.scaler(feature_vector(situation.features, self.features))
+        inputs = network_input(situation.embedding.astype(float), scaled, self.profile.weights)
+        return Choice({self.actions[self.network(inputs)[self._outputs].argmax()].name: 1.0})

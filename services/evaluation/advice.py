@@ -1,0 +1,109 @@
+"""An evaluation in plain words: what to use, and what to beware of."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from services.evaluation.contest import BEST_FIXED
+from services.evaluation.evaluation import Evaluation, Result
+
+COLLAPSE = 0.5
+"""Refusing more than this share of the answerable questions is refusal collapse."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    policy: str
+    """`fixed`, or a trained policy's name."""
+    headline: str
+    reason: str
+    toml: str
+
+
+def advise(evaluation: Evaluation) -> Advice:
+    """A policy is recommended only on evidence: otherwise the simpler fixed action is."""
+    fixed, profile = evaluation.results[BEST_FIXED], evaluation.profile
+    sound = [p for p in evaluation.policies if not p.clearly_over and not collapsed(p)]
+    better = [p for p in sound if p.gain.reward.positive or fixed.broken_limits]
+    if better:
+        best = max(better, key=lambda result: result.reward.mean)
+        why = (
+            f"The best fixed action breaks {_limits(fixed.broken_limits)}."
+            if fixed.broken_limits
+            else f"It earns {best.gain.reward:+.3f} more reward than the best fixed action."
+        )
+        toml = _toml(profile.name, {"policy": best.name})
+        return Advice(best.name, f"Use the policy {best.name}.", f"{_figures(best)} {why}", toml)
+
+    name = evaluation.best_fixed.name
+    settings: dict[str, object] = {"policy": "fixed", "baseline": name}
+    if name not in profile.by_name:
+        settings["actions"] = [name]
+    why = (
+        "No trained policy is clearly better while it keeps answering within the limits."
+        if evaluation.policies
+        else "Run `ragdial train` to see whether routing adds to that."
+    )
+    reason = f"{_figures(fixed)} {why}"
+    if fixed.broken_limits:
+        reason += f" Even this action breaks {_limits(fixed.broken_limits)}."
+    if collapsed(fixed):
+        reason += " It refuses most answerable questions: a `refusal_rate` limit would stop that."
+    return Advice("fixed", f"Use the fixed action {name}.", reason, _toml(profile.name, settings))
+
+
+def collapsed(result: Result) -> bool:
+    return result.needless_refusals is not None and result.needless_refusals.mean > COLLAPSE
+
+
+def cautions(evaluation: Evaluation) -> Iterator[str]:
+    fixed = evaluation.results[BEST_FIXED]
+    for result in evaluation.policies:
+        subject = f"Under {evaluation.profile.name}, the policy {result.name}"
+        if result.needless_refusals and collapsed(result):
+            yield (
+                f"{subject} shows refusal collapse: it refuses {result.refusal_rate.mean:.0%} of "
+                f"all questions, and {result.needless_refusals.mean:.0%} of the answerable ones. "
+                "Set a `refusal_rate` limit, and train with the `reward` objective."
+            )
+        if result.broken_limits:
+            doubt = "" if result.clearly_over else ", though by no more than chance explains"
+            yield f"{subject} breaks {_limits(result.broken_limits)} on held-out groups{doubt}."
+        if not result.gain.reward.positive and not fixed.broken_limits:
+            yield (
+                f"{subject} does not beat the best fixed action ({evaluation.best_fixed.name}) on "
+                f"held-out groups: its gain in reward is {result.gain.reward:+.3f}."
+            )
+
+
+def unmet(profile: str, declared: Mapping[str, float], nearest: Mapping[str, float]) -> list[str]:
+    messages = []
+    for limit, value in nearest.items():
+        before = list(declared)[: list(declared).index(limit)]
+        beside = f" beside {' and '.join(before)}" if before else ""
+        messages.append(
+            f"Under {profile}, no mix of actions meets {limit} = {declared[limit]:g}{beside}. "
+            f"The nearest achievable value is {value:.4g}, and the policy aims for that."
+        )
+    return messages
+
+
+def _figures(result: Result) -> str:
+    return (
+        f"On held-out questions it answers or refuses rightly {result.exact_match.mean:.0%} of "
+        f"the time, answers {result.wrong_rate.mean:.0%} wrongly, refuses "
+        f"{result.refusal_rate.mean:.0%}, and uses {result.mean_tokens.mean:.0f} tokens a question."
+    )
+
+
+def _limits(reached: Mapping[str, float]) -> str:
+    return " and ".join(f"the limit on {limit} (at {v:.4g})" for limit, v in reached.items())
+
+
+def _toml(profile: str, settings: Mapping[str, object]) -> str:
+    def quoted(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    key = profile if re.fullmatch(r"[\w-]+", profile, re.ASCII) else quoted(profile)
+    return "\n".join([f"[profiles.{key}]", *(f"{k} = {quoted(v)}" for k, v in settings.items())])

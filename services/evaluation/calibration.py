@@ -1,0 +1,130 @@
+"""The best that a profile can do without routing: guard thresholds, and a mix within limits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from bandits.mixing import Mix, best_mix
+from policies.actions import Action
+from policies.measures import LIMITED, Floats, Measure, worth
+from policies.profiles import Profile
+from policies.trained import usable
+from services.evaluation.table import Table
+
+EVIDENCE_QUANTILES = (0.1, 0.25, 0.5)
+SUPPORT_QUANTILES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85)
+SLOW_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Calibration:
+    shares: dict[Action, float]
+    """The best fixed mix."""
+    shortlist: tuple[Action, ...]
+    """What is worth routing between: the swept actions, and the best thresholds for each."""
+    limits: dict[str, float]
+    """The profile's, with any that cannot be met eased to the nearest value that can."""
+    bounds: Floats
+    """What to aim for on these questions, so that `limits` hold on others."""
+
+
+def burdens(outcomes: Floats, limits: dict[str, float]) -> Floats:
+    """The last axis goes from measures to limits. `p95_ms` bounds the share of slow replies."""
+    found = np.zeros((*outcomes.shape[:-1], len(limits)))
+    for n, (limit, value) in enumerate(limits.items()):
+        if limit == "p95_ms":
+            found[..., n] = outcomes[..., Measure.LATENCY_MS] > value
+        else:
+            found[..., n] = outcomes[..., LIMITED[limit]].sum(axis=-1)
+    return found
+
+
+def bounds_of(limits: dict[str, float]) -> Floats:
+    return np.array([SLOW_SHARE if limit == "p95_ms" else v for limit, v in limits.items()])
+
+
+def calibrate(table: Table, profile: Profile) -> Calibration:
+    families = [[swept, *_variants(table, swept)] for swept in usable(profile, table.actions)]
+    candidates = [action for family in families for action in family]
+    starts = np.cumsum([0, *map(len, families)])
+    outcomes = table.outcomes(candidates)
+
+    # A threshold must gain more than its standard error, or chance would pick one every time.
+    rewards = outcomes @ worth(profile.weights)
+    gains = rewards - rewards[:, np.repeat(starts[:-1], np.diff(starts))]
+    credited = rewards.mean(axis=0) - 1.1 * gains.std(axis=0) / np.sqrt(len(table))
+
+    limits = _achievable(outcomes, profile.limits.declared)
+    loads = burdens(outcomes, limits)
+    mix, bounds = _with_margin(table, credited, loads, bounds_of(limits))
+    shares = {a: float(share) for a, share in zip(candidates, mix.shares, strict=True) if share}
+    priced = np.split(credited - loads.mean(axis=0) @ mix.prices, starts[1:-1])
+    best = [family[values.argmax()] for family, values in zip(families, priced, strict=True)]
+    shortlist = dict.fromkeys([*(family[0] for family in families), *best, *shares])
+    return Calibration(shares, tuple(shortlist), limits, bounds)
+
+
+def _variants(table: Table, swept: Action) -> list[Action]:
+    """The action under tighter thresholds, spread over the scores that its answers had."""
+    if swept.mode != "guarded":
+        return []
+    origin = table.origin(swept)
+    evidence = _levels(table.evidence[:, origin], EVIDENCE_QUANTILES, swept.min_evidence)
+    answered = table.outcomes([swept])[:, 0, [Measure.RIGHT, Measure.WRONG]].any(axis=1)
+    support = _levels(table.support[answered, origin], SUPPORT_QUANTILES, swept.min_support)
+    return [
+        swept.but(
+            name=swept.name[:80] + (f"+e{e:g}" if e else "") + (f"+s{s:g}" if s else ""),
+            min_evidence=e or swept.min_evidence,
+            min_support=s or swept.min_support,
+        )
+        for e, s in product([0, *evidence], [0, *support])
+        if e or s
+    ]
+
+
+def _levels(scores: Floats, quantiles: Sequence[float], floor: float | None) -> list[float]:
+    if not len(known := scores[~np.isnan(scores)]):
+        return []
+    levels = {float(f"{level:.3g}") for level in np.quantile(known, quantiles).round(4)}
+    return sorted(level for level in levels if level > max(floor or 0, known.min()))
+
+
+def _achievable(outcomes: Floats, declared: dict[str, float]) -> dict[str, float]:
+    """Each limit in turn stands if it can beside those before it, and is eased if not."""
+
+    def fits(limits: dict[str, float]) -> bool:
+        loads = burdens(outcomes, limits).mean(axis=0)
+        return best_mix(np.zeros(len(loads)), loads, bounds_of(limits)) is not None
+
+    kept: dict[str, float] = {}
+    for limit, value in declared.items():
+        if not fits(kept | {limit: value}):
+            measures = LIMITED.get(limit, [Measure.LATENCY_MS])
+            low, value = value, float(outcomes[..., measures].max())
+            for _ in range(24):
+                middle = (low + value) / 2
+                low, value = (low, middle) if fits(kept | {limit: middle}) else (middle, value)
+            value *= 1 + 1e-5  # clear of the solver's tolerance
+        kept[limit] = value
+    return kept
+
+
+def _with_margin(
+    table: Table, rewards: Floats, loads: Floats, bounds: Floats
+) -> tuple[Mix, Floats]:
+    """Aim about one standard error inside each bound, where there is room to."""
+    means = loads.mean(axis=0)
+    mix = best_mix(rewards, means, bounds)
+    assert mix is not None
+    for n in range(len(bounds)):
+        load = table.bootstrap.mean(loads[:, :, n] @ mix.shares)
+        error = ((load.high or load.mean) - load.mean) / 2
+        for margin in (error, error / 2, error / 4):
+            tighter = bounds - margin * (np.arange(len(bounds)) == n)
+            if safer := best_mix(rewards, means, tighter):
+                mix, bounds = safer, tighter
+                break
+    return mix, bounds

@@ -1,0 +1,152 @@
+"""Runs every action on every question, through the serving path."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from itertools import product
+
+from policies.actions import Action
+from policies.profiles import Profile
+from policies.reward import Outcome
+from services.errors import GeneratorFailed, InvalidInput
+from services.evaluation.artifacts import generator_id
+from services.evaluation.cache import CachedGenerator, metered
+from services.evaluation.questions import Question
+from services.evaluation.scorers import quality
+from services.evaluation.sweeps import Conditions, Row, Sweep, Trial
+from services.generation.generator import Reply, Task, TextSink
+from services.pipeline import Pipeline, elapsed_ms
+from services.retrieval.inquiry import Inquiry
+
+OnProgress = Callable[[float], object]
+CHARACTERS_PER_TOKEN = 4
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Bill:
+    """At most what a sweep will pay for."""
+
+    calls: int
+    cached: int
+    prompt_tokens: int
+    """Roughly, from the length of the text."""
+
+
+@dataclass
+class Sweeper:
+    pipeline: Pipeline
+    """Its generator is the cache, which is what lets a killed sweep resume."""
+    profile: Profile
+    actions: Sequence[Action]
+    questions: Sequence[Question]
+    repeats: int = 1
+    _logged: set[str] = field(default_factory=set, init=False)
+
+    async def bill(self, cache: CachedGenerator, on_progress: OnProgress) -> Bill:
+        """Builds every context, and calls no model."""
+        listener = _Listener()
+        actions = [action.but(min_evidence=None, min_support=None) for action in self.actions]
+        cached, unpaid = set(), {}
+        async with aclosing(Pipeline(self.pipeline.corpus, listener, self.pipeline.config)) as dry:
+            for done, question in enumerate(self.questions, 1):
+                inquiry = dry.inquire(question.text)
+                for action in actions:
+                    await dry.run(inquiry, action, self.profile)
+                for task, sample in product(listener.take(), range(self.repeats)):
+                    if cache.has(task, sample):
+                        cached.add(cache.key(task, sample))
+                    else:
+                        unpaid[cache.key(task, sample)] = len(
+                            task.question + "".join(task.passages)
+                        )
+                on_progress(done / len(self.questions))
+        return Bill(len(unpaid), len(cached), sum(unpaid.values()) // CHARACTERS_PER_TOKEN)
+
+    async def run(self, concurrency: int, on_progress: OnProgress) -> Sweep:
+        work = list(product(self.questions, range(self.repeats)))
+        waiting, rows = iter(enumerate(work)), dict[int, Row]()
+
+        async def worker() -> None:
+            for position, (question, sample) in waiting:
+                rows[position] = await self._row(question, sample)
+                on_progress(len(rows) / len(work))
+
+        workers = [asyncio.create_task(worker()) for _ in range(concurrency)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for task in workers:
+                task.cancel()
+        return Sweep(
+            embedder=self.pipeline.corpus.embedder.name,
+            generator=generator_id(self.pipeline.generator),
+            conditions=Conditions.of(self.profile, self.pipeline.generator.name),
+            actions=tuple(self.actions),
+            rows=tuple(rows[position] for position in range(len(work))),
+        )
+
+    async def _row(self, question: Question, sample: int) -> Row:
+        """A question's actions run back to back, which servers that cache prompts reward."""
+        inquiry, started = self.pipeline.inquire(question.text), time.perf_counter()
+        features = await self.pipeline.offload(lambda: inquiry.features)
+        search_ms = elapsed_ms(started)
+        trials = [await self._trial(question, inquiry, a, sample, search_ms) for a in self.actions]
+        embedding = await self.pipeline.offload(lambda: inquiry.embedding)
+        return Row(question=question, features=features, embedding=embedding, trials=tuple(trials))
+
+    async def _trial(
+        self, question: Question, inquiry: Inquiry, action: Action, sample: int, search_ms: float
+    ) -> Trial:
+        pipeline, started = self.pipeline, time.perf_counter()
+        try:
+            with metered(sample) as meter:
+                result = await pipeline.run(inquiry, action, self.profile, measure=True)
+        except (GeneratorFailed, InvalidInput) as error:
+            if error.code not in self._logged:
+                self._logged.add(error.code)
+                log.warning("A call of %s failed, and the sweep goes on: %s", action.name, error)
+            outcome = Outcome(failed=True, latency_ms=search_ms + elapsed_ms(started))
+            return Trial(outcome=outcome, error=str(error))
+
+        scorer, embed = pipeline.scorer(self.profile), pipeline.corpus.embedder.embed
+        verdict = await pipeline.offload(
+            lambda: quality(scorer, result.answer, result.refused, question.references, embed)
+        )
+        context = " ".join(source.text for source in result.sources).casefold()
+        latency_ms = search_ms + result.outcome.latency_ms + meter.saved_ms
+        return Trial(
+            outcome=result.outcome.model_copy(update={"latency_ms": latency_ms}),
+            quality=verdict,
+            answer=result.answer,
+            hit=any(reference.casefold() in context for reference in question.references),
+            evidence=result.evidence,
+            support=result.support,
+            generation_ms=result.generation_ms + meter.saved_ms,
+        )
+
+
+class _Listener:
+    """A generator that only notes what it is asked."""
+
+    name = model = "listener"
+    knobs: frozenset[str] = frozenset()
+
+    def __init__(self) -> None:
+        self._tasks: list[Task] = []
+
+    def take(self) -> list[Task]:
+        tasks, self._tasks = self._tasks, []
+        return tasks
+
+    async def generate(self, task: Task, on_text: TextSink | None = None) -> Reply:
+        self._tasks.append(task)
+        return Reply("", self.model, 0, 0, refused=True)
+
+    async def check(self) -> None: ...
+
+    async def aclose(self) -> None: ...

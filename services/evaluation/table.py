@@ -1,0 +1,135 @@
+"""A sweep as arrays, able to say what any guard thresholds would have done."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from policies.actions import Action
+from policies.measures import Floats, Measure, measured
+from policies.predictors import feature_vector
+from services.evaluation.intervals import Bootstrap
+from services.evaluation.splits import Indices, groups_of
+from services.evaluation.sweeps import Sweep
+
+THRESHOLDS = ("min_evidence", "min_support")
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A question's situation as the sweep saw it."""
+
+    embedding: NDArray[np.float32]
+    features: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every array has one row for each row of the sweep."""
+
+    embedder: str
+    generator: str
+    actions: tuple[Action, ...]
+    feature_names: tuple[str, ...]
+    questions: NDArray[np.object_]
+    groups: NDArray[np.object_]
+    answerable: NDArray[np.bool_]
+    features: Floats
+    embeddings: NDArray[np.float32]
+    measures: Floats
+    """By row, action and `Measure`. The arrays below are by row and action."""
+    hit: NDArray[np.bool_]
+    evidence: Floats
+    support: Floats
+    """NaN where there was nothing to judge, as for `evidence`."""
+    generation_ms: Floats
+
+    @classmethod
+    def of(cls, sweep: Sweep) -> "Table":
+        rows = sweep.rows
+        names = tuple(dict.fromkeys(name for row in rows for name in row.features))
+
+        def column(field: str) -> Floats:
+            return np.array([[getattr(t, field) for t in row.trials] for row in rows], dtype=float)
+
+        groups = groups_of([row.question for row in rows])
+        return cls(
+            embedder=sweep.embedder,
+            generator=sweep.generator,
+            actions=sweep.actions,
+            feature_names=names,
+            questions=np.array([row.question.text for row in rows], dtype=object),
+            groups=np.array(groups, dtype=object),
+            answerable=np.array([bool(row.question.references) for row in rows]),
+            features=np.array([feature_vector(row.features, names) for row in rows]),
+            embeddings=np.array([row.embedding for row in rows]),
+            measures=np.array(
+                [[measured(t.outcome, t.quality or 0) for t in row.trials] for row in rows]
+            ),
+            hit=column("hit") > 0,
+            evidence=column("evidence"),
+            support=column("support"),
+            generation_ms=column("generation_ms"),
+        )
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def __getitem__(self, rows: Indices) -> "Table":
+        arrays: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return replace(self, **arrays)
+
+    @cached_property
+    def bootstrap(self) -> Bootstrap:
+        return Bootstrap(self.groups.tolist())
+
+    def digests(self) -> list[str]:
+        texts = {*self.groups, *self.questions}
+        return sorted(hashlib.sha256(text.encode()).hexdigest()[:12] for text in texts)
+
+    def situations(self) -> Iterator[Recorded]:
+        for embedding, features in zip(self.embeddings, self.features.tolist(), strict=True):
+            yield Recorded(embedding, dict(zip(self.feature_names, features, strict=True)))
+
+    def origin(self, action: Action) -> int | None:
+        """The position of the swept action that this one is, or tightens the guard of."""
+        if action in self.actions:
+            return self.actions.index(action)
+        return next((n for n, swept in enumerate(self.actions) if _tightens(action, swept)), None)
+
+    def outcomes(self, actions: Sequence[Action]) -> Floats:
+        """By row, action and `Measure`, for any actions that have an `origin`."""
+        return np.stack([self._outcome(action) for action in actions], axis=1)
+
+    def hits(self, action: Action) -> NDArray[np.bool_]:
+        return self.hit[:, self.origin(action)] & ~self._stopped(action)
+
+    def _stopped(self, action: Action) -> NDArray[np.bool_]:
+        return self.evidence[:, self.origin(action)] < (action.min_evidence or 0)
+
+    def _outcome(self, action: Action) -> Floats:
+        origin = self.origin(action)
+        assert origin is not None, f"{action.name} was not swept"
+        found, stopped = self.measures[:, origin].copy(), self._stopped(action)
+        refused = stopped | (self.support[:, origin] < (action.min_support or 0))
+        found[refused, : Measure.TOKENS] = 0
+        found[refused & ~self.answerable, Measure.RIGHTLY_REFUSED] = 1
+        found[refused & self.answerable, Measure.WRONGLY_REFUSED] = 1
+        found[stopped, Measure.TOKENS] = found[stopped, Measure.COST] = 0
+        found[stopped, Measure.LATENCY_MS] -= self.generation_ms[stopped, origin]
+        return found
+
+
+def _tightens(action: Action, swept: Action) -> bool:
+    return all(
+        (value or 0) >= (getattr(swept, field) or 0)
+        if field in THRESHOLDS
+        else value == getattr(swept, field)
+        for field, value in action.model_dump(exclude={"name"}).items()
+    )
