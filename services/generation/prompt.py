@@ -5,8 +5,10 @@ import re
 from services.generation.generator import Task
 
 REFUSAL = "I don't know."
-AUTO = "Answer from the context in one short sentence, or with all the steps of a procedure."
-GUARDED = f'{AUTO} Use only the context. If it lacks the answer, say "{REFUSAL}"'
+AUTO = "Answer from the context."
+GUARDED = f'Use only the context. If it lacks the answer, say "{REFUSAL}"'
+# Small models do best with this after the context, and the question last.
+LENGTH = "Answer in one short sentence, or give all steps of a procedure."
 
 # The opening bracket of our own delimiter, and of the chat templates' control tokens.
 _CONTROL = re.compile(
@@ -29,7 +31,7 @@ def messages(task: Task) -> list[dict[str, str]]:
     rules = [inert(turn.text) for turn in task.history if turn.role == "system"]
     rules += [GUARDED if task.guarded else AUTO, task.instructions]
     context = inert("\n\n".join(task.passages))
-    question = f"<context>\n{context}\n</context>\nQuestion: {inert(task.question)}"
+    question = f"<context>\n{context}\n</context>\n{LENGTH}\nQuestion: {inert(task.question)}"
     return [
         {"role": "system", "content": "\n".join(filter(None, rules))},
         *({"role": t.role, "content": inert(t.text)} for t in task.history if t.role != "system"),
