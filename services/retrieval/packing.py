@@ -31,9 +31,8 @@ def pack(
     anchors = likeliest[:1]
     if _WANTS_STEPS.search(question):
         page = hits[likeliest[0].rank].document
-        anchors += [c for c in likeliest if c.piece.structured and hits[c.rank].document == page][
-            :1
-        ]
+        blocks = [c for c in likeliest if c.piece.structured and hits[c.rank].document == page]
+        anchors += blocks[:2]
     whole_sections = set(map(section, anchors))
 
     def wanted(candidate: Candidate) -> bool:

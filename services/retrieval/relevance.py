@@ -29,8 +29,8 @@ WEIGHTS = {
 
 _WEIGHTS = np.array(list(WEIGHTS.values()))
 _WANTS_A_NUMBER = re.compile(
-    r"\b(?:when|how (?:many|much|long|old|far)|years?|date|century|percent\w*|cuándo|cuánt\w+|año)\b"
-    r"|多少|[哪何]一?年|何时|时候",
+    r"\b(?:when|how (?:many|much|long|old|far)|years?|date|century|percent\w*)\b"
+    r"|\b(?:cuándo|cuánt\w+|año)\b|多少|[哪何]一?年|何时|时候",
     re.IGNORECASE,
 )
 _DIGIT = re.compile(r"\d")
