@@ -1,7 +1,7 @@
 """Import SmolLM2 from Hugging Face into a running Ollama, where `ollama pull` is not an option.
 
     python scripts/ollama-smollm2.py            # smollm2:360m and smollm2:135m
-    python scripts/ollama-smollm2.py 360m
+    python scripts/ollama-smollm2.py 360m --threads 1
 
 It needs `ollama` on PATH, and honours OLLAMA_HOST.
 """
@@ -27,14 +27,15 @@ PARAMETER stop <|im_end|>
 '''
 
 
-def create(size: str) -> None:
+def create(size: str, threads: int | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         repository = f"HuggingFaceTB/SmolLM2-{size.upper()}-Instruct"
         # Ollama refuses links that lead out of the folder, as those of the cache do.
         shutil.copytree(
             snapshot_download(repository, allow_patterns=FILES), folder, dirs_exist_ok=True
         )
-        Path(folder, "Modelfile").write_text(MODELFILE)
+        limit = f"PARAMETER num_thread {threads}\n" if threads else ""
+        Path(folder, "Modelfile").write_text(MODELFILE + limit)
         command = ["ollama", "create", f"smollm2:{size}", "--quantize", "q8_0"]
         subprocess.run(command, cwd=folder, check=True)
 
@@ -44,5 +45,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("sizes", nargs="*", default=["360m", "135m"], help="135m, 360m or 1.7b")
-    for size in parser.parse_args().sizes:
-        create(size)
+    parser.add_argument("--threads", type=int, help="use fewer than all cores, if they are shared")
+    arguments = parser.parse_args()
+    for size in arguments.sizes:
+        create(size, arguments.threads)

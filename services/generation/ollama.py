@@ -93,7 +93,7 @@ class OllamaGenerator:
 
     async def aclose(self) -> None:
         await self._http.aclose()
-        await self._manager.close()
+        await self._manager.close()  # type: ignore[no-untyped-call]
 
     def _request(self, task: Task, model: str, *, stream: bool) -> dict[str, Any]:
         return {

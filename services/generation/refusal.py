@@ -39,7 +39,8 @@ _LONG = "|".join(
         f"i {_NOT} (?:have|see) (?:\\w+ ){{0,2}}(?:information|answer|context)",
         f"{_SOURCE} {_NOT} {_PLAINLY}"
         "(?:say|mention|contain|provide|specify|state|include|give|answer|indicate|cover)",
-        f"{_SOURCE} (?:lacks|says nothing|{_NOT} have (?:any|enough|information)|(?:has|contains|provides|gives|makes) no)",
+        f"{_SOURCE} (?:lacks|says nothing|(?:has|contains|provides|gives|makes) no)",
+        f"{_SOURCE} {_NOT} have (?:any|enough|information)",
         f"(?:the|this|these) (?:documents?|sources?) {_NOT} {_PLAINLY}(?:say|mention)",
         "there (?:is no|is not enough|isnt (?:enough|any)) (?:\\w+ )?"
         "(?:information|mention|answer)"
@@ -55,14 +56,15 @@ _OPENING = regex.compile(
 )
 _CONCLUSION = regex.compile(f"(?:\\.|\\b(?:so|therefore|thus|answer is)) {_PHRASE} \\.$")
 _QUOTED_TITLE = regex.compile(r'^\W*["“][^"”]+["”]\W* (?=(?:is|was|by) (?!the answer))')
+_MARKUP = regex.compile(r"</?\w+>|['’‘`´ʼ]")
+_SENTENCE_END = regex.compile(r"[.!?;。\n][\W_]*")
+_WORD = regex.compile(r"[^\W_]+|\.")
 
 
 def _words(text: str) -> str:
     text = _QUOTED_TITLE.sub("", text)
-    text = regex.sub(r"</?\w+>|['’‘`´ʼ]", "", text.casefold())
-    text = regex.sub(r"[.!?;。\n]+", " . ", text)
-    words = " ".join(regex.findall(r"[^\W_]+|\.", text))
-    return regex.sub(r"\.(?: \.)+", ".", words).lstrip(". ")
+    text = _SENTENCE_END.sub(" . ", _MARKUP.sub("", text.casefold()))
+    return " ".join(_WORD.findall(text)).lstrip(". ")
 
 
 def is_refusal(text: str) -> bool:

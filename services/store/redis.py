@@ -122,7 +122,7 @@ class RedisStore:
         async with self._call():
             found, *bodies = await self._redis.mget(FORMAT_KEY, *keys)
         _require_format(found)
-        return bodies
+        return list(bodies)
 
     async def _write(self, record: Record, change: str, expected: bytes) -> bool:
         record_id, profile = record.decision.id, record.decision.profile
@@ -132,7 +132,7 @@ class RedisStore:
             f"{PREFIX}:sums:{profile}",
             f"{PREFIX}:order:{profile}",
         ]
-        values = [FORMAT, record_id, expected, record.model_dump_json(), change, self._retention_ms]
+        values = (FORMAT, record_id, expected, record.model_dump_json(), change, self._retention_ms)
         async with self._call():
             found, written = await self._script(keys, values)
         _require_format(found)

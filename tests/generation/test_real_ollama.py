@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 
 import httpx
+import ollama
 import pytest
 
 from services.errors import GeneratorFailed, Misconfigured
@@ -12,6 +13,7 @@ from services.generation.generator import Task
 URL = os.environ.get("RAGDIAL_OLLAMA_URL", "http://127.0.0.1:11434")
 MODEL = "smollm2:135m"
 TASK = Task("Where is the Zorblat Tower?", ("The Zorblat Tower is in Lisbon.",), max_tokens=24)
+OVERLONG = replace(TASK, passages=("word " * 5000,), max_tokens=1)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -44,7 +46,18 @@ async def test_an_answer_that_was_cut_says_so(connect, name):
 
 async def test_an_overlong_prompt_is_an_error(connect):
     with pytest.raises(GeneratorFailed, match="RAGDIAL_OLLAMA_CONTEXT_TOKENS"):
-        await connect("ollama", URL, MODEL).generate(replace(TASK, passages=("word " * 5000,)))
+        await connect("ollama", URL, MODEL).generate(OVERLONG)
+
+
+async def test_a_prompt_that_v1_cuts_is_an_error(connect):
+    narrow = "ragdial-test-narrow-window"
+    with ollama.Client(URL) as manager:
+        manager.create(narrow, from_=MODEL, parameters={"num_ctx": 1024})
+        try:
+            with pytest.raises(GeneratorFailed, match="cut the prompt"):
+                await connect("openai", URL, narrow).generate(OVERLONG)
+        finally:
+            manager.delete(narrow)
 
 
 async def test_a_missing_model_says_what_to_pull(connect):
