@@ -6,11 +6,12 @@ from importlib.metadata import version
 
 from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from app.settings import Settings, load_settings, reveal
 from app.startup import open_gateway
-from routers import answers, documents, errors, feedback, monitoring, own_pipeline
+from routers import answers, documents, errors, feedback, monitoring, openai_api, own_pipeline, page
 from routers.access import Access, user
 from routers.body_limit import BodyLimit
 from services.errors import RagdialError
@@ -24,13 +25,14 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         async with open_gateway(settings) as app.state.gateway:
             yield
 
-    app = FastAPI(
+    app = FastAPIOffline(
         title="ragdial",
         summary="Answers from your documents, at the least cost that holds your SLO.",
         version=version("ragdial"),
         lifespan=lifespan,
         responses=errors.DOCUMENTED,
         redoc_url=None,
+        static_url="/docs/static",
     )
     app.state.access = Access(
         reveal(settings.api_key),
@@ -38,9 +40,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         settings.allow_no_auth,
         settings.allowed_hosts,
     )
-    for module in (answers, feedback, own_pipeline, documents):
+    for module in (answers, feedback, openai_api, own_pipeline, documents):
         app.include_router(module.router, dependencies=[Depends(user)])
     app.include_router(monitoring.router)
+    app.include_router(page.router)
     app.add_middleware(BodyLimit)
     for kind in (RagdialError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, errors.handle)

@@ -4,13 +4,19 @@ from collections.abc import Callable
 
 from app.settings import Settings
 from policies.config import Config
+from policies.features import FEATURES
 from policies.policy import Fixed, Policy
 from policies.profiles import Profile
 from policies.ucb import Ucb
-from services.errors import Misconfigured
+from services.errors import DamagedData
+from services.evaluation import trained
+from services.evaluation.artifacts import Artifact, generator_id, load_artifact
 from services.pipeline import Pipeline
 
 BUILT_IN: dict[str, Callable[[Profile], Policy]] = {"fixed": Fixed, "ucb": Ucb}
+STORED: dict[str, Callable[[Artifact, Profile], tuple[Profile, Policy]]] = {
+    **dict.fromkeys(trained.OBJECTIVES, trained.serving),
+}
 
 
 def load_policies(settings: Settings, pipeline: Pipeline) -> tuple[Config, dict[str, Policy]]:
@@ -21,10 +27,22 @@ def load_policies(settings: Settings, pipeline: Pipeline) -> tuple[Config, dict[
     return pipeline.config.model_copy(update={"profiles": profiles}), policies
 
 
-def load_policy(settings: Settings, pipeline: Pipeline, profile: Profile) -> tuple[Profile, Policy]:
-    if profile.policy in BUILT_IN:
+def load_policy(
+    settings: Settings, pipeline: Pipeline, profile: Profile, artifact: Artifact | None = None
+) -> tuple[Profile, Policy]:
+    """A given `artifact` stands in for the file that `profile.policy` names."""
+    if artifact is None and profile.policy in BUILT_IN:
         return profile, BUILT_IN[profile.policy](profile)
-    raise Misconfigured(
-        f"The profile {profile.name} names the policy {profile.policy!r}. "
-        f"Use one of: {', '.join(BUILT_IN)}."
+    artifact = artifact or load_artifact(settings.data_dir, profile.policy)
+    artifact.check(
+        embedder=pipeline.corpus.embedder.name,
+        generator=generator_id(pipeline.generator),
+        features=FEATURES,
+        actions=pipeline.config.actions,
     )
+    if artifact.kind not in STORED:
+        raise DamagedData(
+            f"The policy {artifact.name!r} is of the kind {artifact.kind!r}, which this version "
+            "doesn't know. Upgrade ragdial."
+        )
+    return STORED[artifact.kind](artifact, profile)

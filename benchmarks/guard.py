@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
+from app.cli.offline import cached_pipeline
 from app.settings import load_settings
-from app.wiring import build_pipeline
 from benchmarks.common import print_table
 from policies.actions import BUILT_IN_ACTIONS
-from services.evaluation.cache import CachedGenerator
+from services.corpus.shelf import silent
 from services.evaluation.intervals import Bootstrap
 from services.evaluation.questions import read_questions
 from services.evaluation.scorers import contains
@@ -29,9 +29,8 @@ KEEP_IN_TRAINING = 0.9
 
 
 async def measure(questions):
-    settings = load_settings()
-    async with aclosing(build_pipeline(settings)) as pipeline:
-        pipeline.generator = CachedGenerator(pipeline.generator, settings.data_dir / "calls.db")
+    pipeline, _ = cached_pipeline(load_settings(), silent)
+    async with aclosing(pipeline):
         profile = pipeline.config.profiles["balanced"].but(max_answer_tokens=40)
         return [
             await pipeline.run(pipeline.inquire(question.text), ACTION, profile, measure=True)

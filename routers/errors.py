@@ -10,6 +10,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from routers.openai_errors import in_openai_shape
 from routers.state import gateway_of
 from services import errors
 
@@ -66,7 +67,10 @@ def describe(request: Request, error: Exception) -> tuple[int, dict[str, Any]]:
     if status >= 500:
         log.error("%s: %r", code, message, exc_info=error if status == 500 else None)
     gateway_of(request).metrics.failed(code)
-    return status, {"error": {"code": code, "message": message}}
+    body = {"error": {"code": code, "message": message}}
+    if request.url.path.startswith("/v1/"):
+        return in_openai_shape(status, body, error)
+    return status, body
 
 
 async def handle(request: Request, error: Exception) -> JSONResponse:

@@ -26,7 +26,8 @@ def settings_page() -> str:
     )
     lines = [
         "# Settings\n",
-        f"Settings come from the environment, or from `.env` in the working directory. {GENERATED}\n",
+        "Settings come from the environment, or from `.env` in the working directory.",
+        f"{GENERATED}\n",
         "| Setting | Default | Meaning |\n| --- | --- | --- |",
         *rows,
     ]

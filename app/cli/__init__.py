@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import ask, ingest, serve
+from app.cli import ask, evaluate, ingest, score, serve, sweep, train
 from services.errors import RagdialError
 
 cli = typer.Typer(
@@ -14,7 +14,15 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serve.serve, ingest.ingest, ask.ask):
+for command in (
+    serve.serve,
+    ingest.ingest,
+    ask.ask,
+    sweep.sweep,
+    train.train,
+    evaluate.evaluate,
+    score.score,
+):
     cli.command()(command)
 
 
