@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 class _Message(BaseModel):
-    content: str | None = None
+    content: str | None = Field(None, min_length=0)  # Any constraint also rejects lone surrogates.
 
 
 class _Choice(BaseModel):

@@ -114,6 +114,7 @@ NONSENSE = [
     b'{"choices": [{"message": {"content": "x"}}], "usage": {"prompt_tokens": -1}}',
     b"data: {not json\n\n",
     b"data: 5\n\n",
+    b'data: {"choices": [{"delta": {"content": "\\ud800"}, "finish_reason": "stop"}]}\n\n',
     b'data: {"error": {"message": "out of memory"}}\n\n',
     b"data: " + b"[" * 100_000 + b"\n\n",
 ]
