@@ -19,9 +19,10 @@ from services.retrieval.followups import standalone
 
 DEFAULT_MODEL = "deepset/tinyroberta-squad2"
 
-WINDOW_TOKENS = 508  # 512, less the tokens that frame a pair
+# Readers accept 512 tokens but are trained on 384, and they miss an answer that lies beyond.
+WINDOW_TOKENS = 380  # less the four that frame a pair
 OVERLAP_TOKENS = 64
-MAX_QUESTION_TOKENS = 320
+MAX_QUESTION_TOKENS = 200
 MAX_SPAN_TOKENS = 48
 
 SpanScorer = Callable[[Sequence[int], Sequence[int]], NDArray[np.float32]]
