@@ -14,6 +14,7 @@ from services.generation.resilient import Resilient
 from services.inference.device import choose_device
 from services.inference.embedder import open_embedder
 from services.pipeline import Pipeline
+from services.store.spool import SpooledStore
 from services.store.store import Store
 
 
@@ -33,6 +34,10 @@ def build_generator(settings: Settings) -> Generator:
 
 
 def build_store(settings: Settings) -> Store:
+    return SpooledStore(_database(settings), settings.data_dir / "spool", settings.spool_size)
+
+
+def _database(settings: Settings) -> Store:
     retention_s = settings.retention_days * 86_400
     if url := reveal(settings.redis_url):
         from services.store.redis import RedisStore

@@ -83,11 +83,7 @@ class _Run:
     def add(self, name: str, source: Path | str, origin: str | None) -> None:
         try:
             name, data = (name, _read(source)) if isinstance(source, Path) else _fetch(source)
-            if self._sources.setdefault(name, source) != source:
-                raise Conflict(
-                    f"{source} and {self._sources[name]} would both be named {name}. "
-                    "Ingest a folder that holds both."
-                )
+            self._claim(name, source, origin)
             status = self._draft.put(name, data, self._metadata_for(name, source), origin)
         except RagdialError as error:
             self.changes.append(Change(name, "failed", (str(error),)))
@@ -107,6 +103,20 @@ class _Run:
         if len(samples) < len(documents):
             for name in samples:
                 self._draft.delete(name)
+
+    def _claim(self, name: str, source: Path | str, origin: str | None) -> None:
+        """Two files with one name would silently replace each other."""
+        rival = self._sources.setdefault(name, source)
+        old = self._draft.documents.get(name)
+        if origin and old and old.origin not in (None, SAMPLE, origin):
+            earlier = Path(str(old.origin), name)
+            if earlier.is_file() and _read(earlier) != _read(Path(source)):
+                rival = earlier
+        if rival != source:
+            raise Conflict(
+                f"{source} and {rival} would both be named {name}. "
+                "Ingest a folder that holds both, or delete the document first."
+            )
 
     def _metadata_for(self, name: str, source: Path | str) -> dict[str, str] | None:
         if isinstance(source, Path):

@@ -10,6 +10,8 @@ CONNECT_TIMEOUT_S = 3.0
 CHECK_TIMEOUT_S = 5.0
 MAX_DETAIL = 300
 MAX_CHARACTERS_PER_TOKEN = 256
+HELD_BACK_CHARACTERS = 200
+"""A guarded reply may reason for a sentence or two before it declines."""
 
 
 class Draft:
@@ -26,7 +28,7 @@ class Draft:
         self._text = (self._text + piece).lstrip()
         if len(self._text) > self._task.max_tokens * MAX_CHARACTERS_PER_TOKEN:
             raise GeneratorFailed(f"{self._model} ran far past the limit on answer tokens.")
-        if self._on_text and (self._sent or not (self._task.guarded and may_refuse(self._text))):
+        if self._on_text and (self._sent or not self._may_yet_refuse()):
             self._send()
 
     def finish(self, prompt_tokens: int, completion_tokens: int, *, truncated: bool) -> Reply:
@@ -34,10 +36,15 @@ class Draft:
         if not text:
             advice = " It used up its tokens: raise max_answer_tokens." if truncated else ""
             raise GeneratorFailed(f"{self._model} gave an empty reply.{advice}")
-        refused = self._task.guarded and is_refusal(text)
+        # What a client has already read cannot be taken back, so it stands as the answer.
+        refused = self._task.guarded and not self._sent and is_refusal(text)
         if not refused:
             self._send()
         return Reply(text, self._model, prompt_tokens, completion_tokens, refused, truncated)
+
+    def _may_yet_refuse(self) -> bool:
+        short = len(self._text) < HELD_BACK_CHARACTERS
+        return self._task.guarded and (short or may_refuse(self._text))
 
     def _send(self) -> None:
         if self._on_text and (piece := self._text[self._sent :].rstrip()):

@@ -1,0 +1,51 @@
+import pytest
+
+from tests.gateways import in_process, using
+from tests.servers import StubModel
+
+CONFIG = """
+[actions.short]
+k = 1
+
+[actions.checked]
+packing = "tight"
+min_evidence = 0.5
+min_support = 0.5
+
+[profiles.support]
+actions = ["short", "refuse"]
+policy = "fixed"
+instructions = "Be brief about {braces}."
+refusal_message = "Please write to support."
+weights = { accuracy = 0.8, cost = 0.05, refusal = 0.05, hallucination = 0.1 }
+
+[models.stub]
+input_price = 2
+output_price = 10
+"""
+
+
+@pytest.fixture(scope="module")
+def reader(new_workdir):
+    """A client of a gateway with the real reader."""
+    with in_process(new_workdir(), CONFIG) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def _stub():
+    with StubModel() as stub:
+        yield stub
+
+
+@pytest.fixture
+def model(_stub):
+    _stub.reset()
+    return _stub
+
+
+@pytest.fixture(scope="module")
+def llm(new_workdir, _stub):
+    """A client of a gateway whose generator is the `model` fixture."""
+    with in_process(new_workdir(), CONFIG, **using(_stub)) as client:
+        yield client
