@@ -1,0 +1,99 @@
+// Each profile's limits, action mix, cost and gain.
+
+import { $, bar, count, el, figures, milliseconds, percent, signed, small, whole } from "./dom.js";
+
+const LIMITS = {
+  refusal_rate: ["Refused", percent],
+  wrong_rate: ["Wrong", percent],
+  mean_tokens: ["Mean tokens", whole],
+  mean_cost: ["Mean cost", small],
+  p95_ms: ["p95 time", milliseconds],
+};
+const MOST_ACTIONS = 8;
+
+// A panel outlives each refresh, so that it stays open and keeps the keyboard's focus.
+let panels = new Map();
+
+export function showProfiles(stats) {
+  const names = [...new Set([stats.default_profile, ...Object.keys(stats.profiles)])];
+  if (String(names) !== String([...panels.keys()])) {
+    panels = new Map(names.map((name) => [name, el("details", "", el("summary"), el("div"))]));
+    $("profiles").replaceChildren(...panels.values());
+    $("profile").replaceChildren(...names.map((name) => new Option(name)));
+    openProfile(names[0]);
+  }
+  $("totals").textContent = `${count(stats.requests, "question")}, ${whole(stats.feedback)} judged`;
+  for (const [name, panel] of panels) {
+    panel.firstChild.replaceChildren(...summary(name, stats.profiles[name]));
+    panel.lastChild.replaceChildren(...body(stats.profiles[name]));
+  }
+}
+
+export function openProfile(wanted) {
+  for (const [name, panel] of panels) panel.open = name === wanted;
+}
+
+function summary(name, profile) {
+  const about = `${profile.policy} · ${count(profile.requests, "question")}`;
+  return [el("strong", "", name), el("span", "quiet", about), badge(Object.values(profile.limits))];
+}
+
+function badge(limits) {
+  if (limits.some((limit) => !limit.feasible)) return el("span", "badge bad", "Out of reach");
+  if (limits.some((limit) => limit.holds === false)) return el("span", "badge bad", "Over a limit");
+  if (limits.some((limit) => limit.holds === null)) return el("span", "badge", "Awaiting data");
+  return limits.length ? el("span", "badge good", "Holding") : el("span", "badge", "No limits");
+}
+
+function body(profile) {
+  const limits = Object.entries(profile.limits).flatMap(standing);
+  return [
+    figures([
+      ["Mean tokens", whole(profile.recent.mean_tokens)],
+      ["Mean cost", small(profile.recent.mean_cost)],
+      ["Accuracy", percent(profile.recent.accuracy)],
+      ["Reward", small(profile.recent.mean_reward)],
+    ]),
+    el("h3", "", `Limits, over the last ${whole(profile.window)}`),
+    ...(limits.length ? limits : [el("p", "quiet", "None. Declare some in ragdial.toml.")]),
+    el("h3", "", "Action mix"),
+    ...mix(profile),
+    el("h3", "", `Against the baseline, ${profile.baseline}`),
+    figures([
+      ["Tokens saved an answer", estimate(profile.gain.tokens_saved, signed, 0)],
+      ["Change in quality", estimate(profile.gain.quality_change, signed, 2)],
+    ]),
+  ];
+}
+
+function standing([name, { limit, value, holds, binding, feasible, nearest }]) {
+  const [label, spell] = LIMITS[name] ?? [name, small];
+  const used = bar(value ? value / limit : 0, holds === false ? "bad" : "");
+  const row = gauge(label, used, `${spell(value)} ${holds === false ? "over" : "of"} ${spell(limit)}`);
+  if (!feasible) {
+    return [row, el("p", "note bad", `No mix of actions meets this. The nearest is ${spell(nearest)}.`)];
+  }
+  return binding ? [row, el("p", "note", "Traffic is being moved to hold this limit.")] : [row];
+}
+
+function mix({ actions }) {
+  const shares = Object.entries(actions)
+    .map(([name, action]) => [name, action.recent_share])
+    .filter(([, share]) => share)
+    .sort(([, a], [, b]) => b - a);
+  if (shares.length > MOST_ACTIONS) {
+    const rest = shares.splice(MOST_ACTIONS - 1);
+    shares.push([count(rest.length, "other"), rest.reduce((sum, [, share]) => sum + share, 0)]);
+  }
+  const rows = shares.map(([name, share]) => gauge(name, bar(share, "share"), percent(share)));
+  return rows.length ? rows : [el("p", "quiet", "No questions yet.")];
+}
+
+const gauge = (label, drawn, value) =>
+  el("p", "gauge", el("span", "", label), drawn, el("span", "", value));
+
+function estimate(found, spell, digits) {
+  if (!found) return el("span", "quiet", "Not enough data yet");
+  const [mean, low, high] = [found.mean, found.low, found.high].map((x) => spell(x.toFixed(digits)));
+  return [mean, el("span", "quiet interval", `95% interval: ${low} to ${high}`)];
+}

@@ -1,0 +1,233 @@
+import json
+
+import openai
+import pytest
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
+
+from tests.shipping.conftest import KEYS
+
+PATH = "/v1/chat/completions"
+QUESTION = [{"role": "user", "content": "How long are deleted files kept?"}]
+
+
+def sdk(gateway, key=KEYS["api_key"]):
+    return openai.OpenAI(base_url=f"{gateway.url}/v1", api_key=key)
+
+
+def chat(gateway, messages=QUESTION, model="support", **options):
+    return sdk(gateway).chat.completions.create(model=model, messages=messages, **options)
+
+
+def wire(gateway, **fields):
+    return gateway.client.post(PATH, json={"model": "support", "messages": QUESTION, **fields})
+
+
+def turns(*texts):
+    roles = ("user", "assistant")
+    return [{"role": roles[i % 2], "content": text} for i, text in enumerate(texts)]
+
+
+def judge(gateway, answer_id):
+    return gateway.client.post("/feedback", json={"id": answer_id, "correct": True}).json()
+
+
+def test_the_sdk_gets_an_answer_with_its_sources_and_decision(reader):
+    completion = chat(reader)
+    [choice] = completion.choices
+    assert "60 days" in choice.message.content
+    assert (choice.finish_reason, completion.model) == ("stop", "support")
+    usage = completion.usage
+    assert usage.total_tokens == usage.prompt_tokens + usage.completion_tokens > 0
+    assert completion.sources[0]["document"] == "retention.md"
+    assert completion.decision["action"] == "k2-guarded"
+    assert judge(reader, completion.id)["status"] == "applied"
+
+
+def test_a_reply_has_every_field_that_the_sdk_requires(reader):
+    # The SDK itself fills in None for whatever is missing.
+    assert ChatCompletion.model_validate(wire(reader).json(), strict=True).created > 0
+
+
+@pytest.mark.parametrize(
+    ("earlier", "follow_up", "expected"),
+    [
+        ("How many computers does the Team plan protect?", "and how much is it?", "$24"),
+        ("How many computers does the Business plan protect?", "and how much is it?", "$90"),
+        ("Can I buy extra storage?", "and how much is it?", "$4"),
+        ("How much is the Team plan?", "How long are deleted files kept?", "60 days"),
+    ],
+)
+def test_a_follow_up_finds_the_right_passage(reader, earlier, follow_up, expected):
+    completion = chat(reader, turns(earlier, "Let me see.", follow_up))
+    assert any(expected in source["text"] for source in completion.sources)
+    assert expected in completion.choices[0].message.content
+
+
+def test_parts_instructions_and_earlier_turns_reach_the_model(llm, model):
+    earlier = chat(llm).choices[0].message
+    parts = [{"type": "text", "text": "How long are"}, {"type": "text", "text": "files kept?"}]
+    messages = [
+        {"role": "system", "content": "Be polite."},
+        *QUESTION,
+        earlier.model_dump(),
+        {"role": "user", "content": parts, "name": "ann"},
+        {"role": "developer", "content": [{"type": "text", "text": "Use Spanish."}]},
+    ]
+    chat(llm, messages)
+    system, first, reply, last = (message["content"] for message in model.requests[-1]["messages"])
+    assert system.startswith("Be polite.\nUse Spanish.")
+    assert (first, reply) == (QUESTION[0]["content"], earlier.content)
+    assert "How long are\nfiles kept?" in last
+
+
+@pytest.mark.parametrize("field", ["max_tokens", "max_completion_tokens"])
+def test_a_token_limit_cuts_the_answer_and_says_so(reader, field):
+    completion = chat(reader, **{field: 1})
+    assert (completion.choices[0].finish_reason, completion.usage.completion_tokens) == ("length", 1)
+
+
+def test_a_filter_and_a_pinned_action_travel_as_extra_fields(reader):
+    extras = {"filter": {"document": "plans.md"}, "action": "k5-auto"}
+    completion = chat(reader, extra_body=extras)
+    assert {source["document"] for source in completion.sources} == {"plans.md"}
+    assert completion.decision["pinned"]
+
+
+@pytest.mark.parametrize("with_usage", [False, True])
+def test_a_stream_on_the_wire(llm, model, with_usage):
+    model.behave(text="Deleted files stay for 60\u2028days.")
+    response = wire(llm, stream=True, stream_options={"include_usage": with_usage})
+    assert response.headers["content-type"].startswith("text/event-stream")
+    assert response.text.isascii()
+    *events, done, rest = response.text.split("\n\n")
+    assert (done, rest) == ("data: [DONE]", "")
+    chunks = [ChatCompletionChunk.model_validate_json(e.removeprefix("data: ")) for e in events]
+    [answer_id] = {chunk.id for chunk in chunks}
+    if with_usage:
+        last = chunks.pop()
+        assert (last.choices, last.usage.completion_tokens > 0) == ([], True)
+    *pieces, end = [chunk.choices[0] for chunk in chunks]
+    assert [piece.delta.role for piece in pieces[:2]] == ["assistant", None]
+    assert "".join(piece.delta.content for piece in pieces) == "Deleted files stay for 60\u2028days."
+    assert {piece.finish_reason for piece in pieces} == {None}
+    assert (end.finish_reason, chunks[-1].sources[0]["document"]) == ("stop", "retention.md")
+    assert not any(chunk.usage for chunk in chunks)
+    assert judge(llm, answer_id)["status"] == "applied"
+
+
+def test_the_sdks_stream_helper_assembles_a_completion(reader):
+    options = {"model": "support", "messages": QUESTION, "stream_options": {"include_usage": True}}
+    with sdk(reader).chat.completions.stream(**options) as stream:
+        completion = stream.get_final_completion()
+    assert "60 days" in completion.choices[0].message.content
+    assert completion.usage.total_tokens > 0
+    assert judge(reader, completion.id)["status"] == "applied"
+
+
+def test_a_refusal_is_the_profiles_message_streamed_or_not(llm, model):
+    model.behave(text="I don't know.")
+    completion = chat(llm)
+    assert completion.choices[0].message.content == "Please write to support."
+    assert (completion.refused, completion.reason) == (True, "no_answer")
+    *pieces, end = chat(llm, stream=True)
+    assert [piece.choices[0].delta.content for piece in pieces] == ["Please write to support."]
+    assert end.refused
+
+
+def test_a_stream_that_breaks_raises_in_the_sdk(llm, model):
+    model.behave(text="Deleted files stay for sixty days.", break_after=4, gap_s=0.02)
+    stream = chat(llm, stream=True)
+    with pytest.raises(openai.APIError) as caught:
+        list(stream)
+    assert (caught.value.type, caught.value.code) == ("server_error", "generator_failed")
+
+
+def test_the_sdk_does_not_repeat_a_failed_generation(llm, model):
+    model.behave(status=500)
+    with pytest.raises(openai.InternalServerError):
+        chat(llm)
+    assert len(model.requests) == 1
+
+
+def test_models_are_the_profiles(reader):
+    names = [model.id for model in sdk(reader).models.list()]
+    assert names[0] == "support"
+    assert sorted(names) == ["balanced", "cheap", "own", "quality_first", "safe", "support"]
+    assert sdk(reader).models.retrieve("cheap").object == "model"
+
+
+def test_an_unknown_model_lists_the_profiles(reader):
+    with pytest.raises(openai.NotFoundError, match="balanced") as caught:
+        chat(reader, model="gpt-4o")
+    assert (caught.value.code, caught.value.param) == ("model_not_found", "model")
+
+
+@pytest.mark.parametrize("temperature", [None, 0, 1])
+def test_values_that_ask_for_nothing_pass(reader, temperature):
+    neutral = {"n": 1, "top_p": 1.0, "presence_penalty": 0.0, "stop": None, "tools": []}
+    labels = {"user": "someone", "response_format": {"type": "text"}, "stream": False}
+    assert wire(reader, temperature=temperature, **neutral, **labels).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("n", 2),
+        ("seed", 0),
+        ("stop", ["."]),
+        ("temperature", 0.7),
+        ("top_p", 0.5),
+        ("logprobs", True),
+        ("tools", [{"type": "function", "function": {"name": "f"}}]),
+        ("response_format", {"type": "json_object"}),
+        ("max_token", 5),
+    ],
+)
+def test_an_unsupported_parameter_is_named(reader, name, value):
+    with pytest.raises(openai.BadRequestError, match=name) as caught:
+        chat(reader, extra_body={name: value})
+    assert (caught.value.code, caught.value.param) == ("unsupported_parameter", name)
+
+
+@pytest.mark.parametrize(
+    ("messages", "cause"),
+    [
+        ([], "`user` message"),
+        (turns("Hello?", "Hello."), "`user` message"),
+        (turns(" "), "blank"),
+        (turns("a" * 4001), "4000"),
+        (turns(None), "content"),
+        (turns("\ud800"), "content"),
+        (turns([{"type": "image_url", "image_url": {"url": "data:,"}}]), "image_url"),
+        (turns([{"type": "text", "text": 3}]), "string"),
+        ([{"role": "tool", "content": "3"}, *QUESTION], "role"),
+        ([{"role": "assistant", "content": "", "tool_calls": [{}]}, *QUESTION], "tool_calls"),
+    ],
+)
+def test_bad_messages_are_explained(reader, messages, cause):
+    body = json.dumps({"model": "support", "messages": messages})
+    response = reader.client.post(PATH, content=body, headers={"Content-Type": "application/json"})
+    error = response.json()["error"]
+    assert (response.status_code, error["param"]) == (400, "messages")
+    assert cause in error["message"]
+
+
+def test_every_error_has_openais_shape(llm):
+    as_json = {"Content-Type": "application/json"}
+    responses = {
+        (401, "authentication_error"): llm.client.get("/v1/models", headers={"Authorization": ""}),
+        (404, "invalid_request_error"): llm.client.post("/v1/embeddings", json={}),
+        (405, "invalid_request_error"): llm.client.get(PATH),
+        (400, "invalid_request_error"): llm.client.post(PATH, content="{", headers=as_json),
+        (413, "invalid_request_error"): wire(llm, user="a" * 300_000),
+    }
+    for expected, response in responses.items():
+        error = response.json()["error"]
+        assert set(error) == {"message", "type", "param", "code"}
+        assert (response.status_code, error["type"]) == expected
+
+
+def test_a_parameter_whose_name_is_not_unicode_is_still_a_400(reader):
+    body = json.dumps({"model": "support", "messages": QUESTION, "\ud800": 1})
+    response = reader.client.post(PATH, content=body, headers={"Content-Type": "application/json"})
+    assert response.status_code == 400
