@@ -9,7 +9,12 @@ router = APIRouter(include_in_schema=False)
 
 _FILES = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 # Spelt out, because the system's own table can be wrong about JavaScript.
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
 _HEADERS = {
     # With trusted types required and no policy allowed, the browser refuses text as markup.
     "Content-Security-Policy": (

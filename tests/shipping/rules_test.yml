@@ -50,6 +50,7 @@ tests:
         exp_samples: [{ labels: '{alertname="RagdialErrorBudgetBurning"}', value: 1 }]
 
   - name: failures that a fallback model hides
+    interval: 1m
     input_series:
       - *up
       - { series: 'ragdial_requests_total{result="answered"}', values: 0+10x30 }
@@ -61,6 +62,7 @@ tests:
         exp_samples: [{ labels: '{alertname="RagdialGeneratorFailing"}', value: 1 }]
 
   - name: refusals collapse in one profile, and a quiet one refuses its few questions
+    interval: 1m
     input_series:
       - *up
       - { series: 'ragdial_requests_total{profile="busy",result="refused"}', values: 0+9x40 }
@@ -72,6 +74,7 @@ tests:
         exp_samples: [{ labels: '{alertname="RagdialRefusalCollapse",profile="busy"}', value: 1 }]
 
   - name: feedback dries up, but not where traffic stopped too or there never was any
+    interval: 1m
     input_series:
       - *up
       - { series: 'ragdial_requests_total{profile="dry"}', values: 0+10x300 }
@@ -90,6 +93,7 @@ tests:
           - { labels: '{alertname="RagdialFeedbackDryingUp",profile="restarted"}', value: 1 }
 
   - name: limits, as two replicas report them
+    interval: 1m
     input_series:
       - *up
       - { series: 'ragdial_limit{profile="far",limit="p95_ms"}', values: 100x90 }
@@ -117,6 +121,7 @@ tests:
               action: Add an action, or relax the limit to 240.
 
   - name: the store goes, and then the gateway's name stops resolving
+    interval: 1m
     input_series:
       - { series: 'up{job="ragdial"}', values: 1x10 stale }
       - { series: ragdial_store_up, values: 1x4 0x5 stale }

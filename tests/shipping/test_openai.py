@@ -83,7 +83,10 @@ def test_parts_instructions_and_earlier_turns_reach_the_model(llm, model):
 @pytest.mark.parametrize("field", ["max_tokens", "max_completion_tokens"])
 def test_a_token_limit_cuts_the_answer_and_says_so(reader, field):
     completion = chat(reader, **{field: 1})
-    assert (completion.choices[0].finish_reason, completion.usage.completion_tokens) == ("length", 1)
+    assert (completion.choices[0].finish_reason, completion.usage.completion_tokens) == (
+        "length",
+        1,
+    )
 
 
 def test_a_filter_and_a_pinned_action_travel_as_extra_fields(reader):
@@ -108,7 +111,9 @@ def test_a_stream_on_the_wire(llm, model, with_usage):
         assert (last.choices, last.usage.completion_tokens > 0) == ([], True)
     *pieces, end = [chunk.choices[0] for chunk in chunks]
     assert [piece.delta.role for piece in pieces[:2]] == ["assistant", None]
-    assert "".join(piece.delta.content for piece in pieces) == "Deleted files stay for 60\u2028days."
+    assert (
+        "".join(piece.delta.content for piece in pieces) == "Deleted files stay for 60\u2028days."
+    )
     assert {piece.finish_reason for piece in pieces} == {None}
     assert (end.finish_reason, chunks[-1].sources[0]["document"]) == ("stop", "retention.md")
     assert not any(chunk.usage for chunk in chunks)
