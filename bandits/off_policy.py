@@ -139,18 +139,18 @@ def unobserved(known: NDArray[np.bool_], strata: Labels) -> NDArray[np.bool_]:
 
 def cross_predict(features: Floats, taken: Labels, values: Floats, actions: int) -> Floats:
     """Each action's value on each row, by a ridge regression on the rows of the other folds."""
-    folds = np.arange(len(values)) % FOLDS
     predicted = np.full((len(values), actions), values.mean())
     penalty = RIDGE_PENALTY * np.eye(features.shape[1])
-    for fold in np.unique(folds):
-        held, asked = folds == fold, features[folds == fold]
-        for action in range(actions):
-            rows = ~held & (taken == action)
-            if rows.any():
-                centre, mean = features[rows].mean(axis=0), values[rows].mean()
-                inputs = features[rows] - centre
+    for action in np.unique(taken):
+        own = np.flatnonzero(taken == action)
+        for fold in range(FOLDS):
+            if len(rows := own[own % FOLDS != fold]):
+                inputs, mean = features[rows], values[rows].mean()
+                inputs = inputs - (centre := inputs.mean(axis=0))
                 slopes = np.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ values[rows])
-                predicted[held, action] = mean + (asked - centre) @ slopes
+                predicted[fold::FOLDS, action] = features[fold::FOLDS] @ slopes + (
+                    mean - centre @ slopes
+                )
     return predicted
 
 
