@@ -1,10 +1,12 @@
 """Builds the parts that the settings name. A back end is imported only once it is chosen."""
 
+import asyncio
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from app.settings import Settings, load_config, reveal
 from policies.actions import Action, ignored_knobs
+from policies.profiles import Profile
 from services.corpus.corpus import Corpus
 from services.corpus.shelf import Progress, silent
 from services.errors import Misconfigured
@@ -52,6 +54,16 @@ def build_pipeline(settings: Settings, progress: Progress = silent) -> Pipeline:
     config = load_config(settings)
     judge = None if settings.generator == "reader" else Judge(lambda: _reader(settings, None))
     return Pipeline(build_corpus(settings, progress), build_generator(settings), config, judge)
+
+
+async def prepare(pipeline: Pipeline, profiles: Sequence[Profile]) -> None:
+    """Whatever the profiles need is loaded now, so that no request waits for it."""
+    for profile in profiles:
+        require_honoured(profile.actions, pipeline.generator, f"The profile {profile.name}")
+    actions = {action for profile in profiles for action in profile.actions}
+    await asyncio.to_thread(pipeline.corpus.prepare, {action.chunk_size for action in actions})
+    if pipeline.judge and any(action.min_evidence or action.min_support for action in actions):
+        await pipeline.judge.load()
 
 
 def require_honoured(actions: Iterable[Action], generator: Generator, whose: str) -> None:

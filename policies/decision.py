@@ -6,6 +6,26 @@ from policies.actions import Action
 from policies.reward import Outcome
 
 
+class Stamp(BaseModel):
+    """Where in the ledger a decision is filed. Feedback goes to the same place, however late."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    request_bucket: int
+    verdict_bucket: int
+    lately: float
+    rated: float
+    learnt: float
+    """With the two above, the clocks of the fading memories, in half-lives."""
+    half_life: int
+    terms: int
+    studied: bool
+    """Drawn for the sample that relates features to tokens and refusals."""
+    slow_ms: float | None = None
+    baseline: str | None = None
+    """The baseline's arm, if it had a chance of being chosen."""
+
+
 class Decision(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -22,6 +42,16 @@ class Decision(BaseModel):
     pinned: bool = False
     external: bool = False
     """The caller carries the action out, and reports the outcome."""
+    why: str = ""
+    holdout: bool = False
+    ceilings: bool = False
+    """The request's own ceilings removed an action that might have been chosen."""
+    trial: str | None = None
+    canary: bool = False
+    """The trial's candidate decided. The probabilities are those within the group drawn."""
+    shadow: dict[str, float] | None = None
+    """The probabilities of a candidate that only watches."""
+    stamp: Stamp | None = None
 
     @property
     def probability(self) -> float:
@@ -38,3 +68,5 @@ class Record(BaseModel):
     """From 0 to 1, once feedback comes. For a refusal, whether refusing was right."""
     question: str | None = None
     answer: str | None = None
+    fallback: bool = False
+    """The fallback model answered in place of the action's own."""

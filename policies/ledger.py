@@ -6,9 +6,11 @@ between its new and old entries, so feedback counts once however often it is sen
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 
 from policies.decision import Decision, Record
+from policies.filing import filed, kind_of
 from policies.reward import Weights, merit, token_penalty
 
 Sums = Mapping[str, float]
@@ -16,7 +18,13 @@ Sums = Mapping[str, float]
 
 ROUTED = "routed"
 PINNED = "pinned"
+FALLBACK = "fallback:"
+"""With a model's name, the arm that is credited when that model stood in."""
 LATENCY_BOUNDS_MS = tuple(round(2 ** (step / 4), 2) for step in range(81))
+_BUCKETS = [
+    (f"latency_{bucket}", *bounds)
+    for bucket, bounds in enumerate(pairwise((0, *LATENCY_BOUNDS_MS)))
+]
 
 
 def cluster_scope(version: str, cluster: int) -> str:
@@ -24,37 +32,61 @@ def cluster_scope(version: str, cluster: int) -> str:
     return f"cluster:{version}:{cluster}"
 
 
+def trial_scope(trial: str, canary: bool) -> str:
+    return f"{'canary' if canary else 'control'}:{trial}"
+
+
 def scopes(decision: Decision) -> list[str]:
     if decision.pinned:
         return [PINNED]
-    if decision.cluster is None:
-        return [ROUTED]
-    return [ROUTED, cluster_scope(decision.version, decision.cluster)]
+    found = [ROUTED]
+    if decision.cluster is not None:
+        found.append(cluster_scope(decision.version, decision.cluster))
+    if decision.trial is not None:
+        found.append(trial_scope(decision.trial, decision.canary))
+    return found
 
 
 def measures(record: Record) -> dict[str, float]:
     found = {"requests": 1.0, "feedback": float(record.quality is not None)}
     if (outcome := record.outcome) is None:
         return found
-    kind = "failed" if outcome.failed else "refused" if outcome.refused else "answered"
+    kind, stamp = kind_of(outcome), record.decision.stamp
+    bucket = bisect_left(LATENCY_BOUNDS_MS, outcome.latency_ms, hi=len(LATENCY_BOUNDS_MS) - 1)
     found |= {
         kind: 1.0,
         "tokens": outcome.tokens,
+        "tokens_squared": outcome.tokens**2,
         "cost": outcome.cost,
+        "cost_squared": outcome.cost**2,
         "latency_ms": outcome.latency_ms,
-        f"latency_{bisect_left(LATENCY_BOUNDS_MS[:-1], outcome.latency_ms)}": 1.0,
+        f"latency_{bucket}": 1.0,
     }
+    if stamp and stamp.slow_ms:
+        side = "over" if outcome.latency_ms > stamp.slow_ms else "within"
+        found[f"{side}_{stamp.slow_ms:g}"] = 1.0
     if record.quality is not None and not outcome.failed:
-        found |= {f"{kind}_judged": 1.0, f"{kind}_quality": record.quality}
+        found |= {
+            f"{kind}_judged": 1.0,
+            f"{kind}_quality": record.quality,
+            f"{kind}_quality_squared": record.quality**2,
+        }
     return found
 
 
 def entries(record: Record) -> dict[str, float]:
-    arm, found = record.decision.action.arm, measures(record)
+    decision, found = record.decision, measures(record)
+    shares = {decision.action.arm: found}
+    if record.fallback and record.outcome:
+        stand_in = f"{FALLBACK}{record.outcome.model}".replace("|", "/")
+        shares = {decision.action.arm: {"requests": 1.0}, stand_in: found | {"requests": 0.0}}
     return {
-        f"{scope}|{arm}|{measure}": value
-        for scope in scopes(record.decision)
-        for measure, value in found.items()
+        f"{scope}|{arm}|{measure}": float(value)
+        for scope, arm, values in (
+            *((scope, *share) for scope in scopes(decision) for share in shares.items()),
+            *(filed(record, decision.stamp, found) if decision.stamp else ()),
+        )
+        for measure, value in values.items()
         if value
     }
 
@@ -113,13 +145,29 @@ class Tally(dict[str, float]):
     @property
     def p95_ms(self) -> float | None:
         """Interpolated within a bucket, each of which is 19% wider than the last."""
-        wanted, lower = 0.95 * self.outcomes, 0.0
-        for bucket, upper in enumerate(LATENCY_BOUNDS_MS):
-            count = self[f"latency_{bucket}"]
-            if count and count >= wanted:
+        wanted = 0.95 * self.outcomes
+        for lower, upper, count in self._latencies():
+            if count >= wanted:
                 return lower + (upper - lower) * wanted / count
-            wanted, lower = wanted - count, upper
+            wanted -= count
         return None
+
+    def slower_than(self, ms: float) -> float | None:
+        """The share of outcomes. It is counted at the profile's limit, and else interpolated."""
+        if not self.outcomes:
+            return None
+        over, within = self[f"over_{ms:g}"], self[f"within_{ms:g}"]
+        if over + within > self.outcomes / 2:
+            return over / (over + within)
+        slower = sum(
+            count * min((upper - ms) / (upper - lower), 1)
+            for lower, upper, count in self._latencies()
+            if upper > ms
+        )
+        return slower / self.outcomes
+
+    def _latencies(self) -> Iterator[tuple[float, float, float]]:
+        return ((lower, upper, self[name]) for name, lower, upper in _BUCKETS if self.get(name))
 
     def mean_reward(self, weights: Weights) -> float | None:
         """Unknown until there is feedback, unless every request failed."""
@@ -141,6 +189,8 @@ class Ledger:
             lambda: defaultdict(Tally)
         )
         self.add(sums or {})
+        self.unseen = 0.0
+        """How many requests other workers had added between the last snapshot and this one."""
 
     def add(self, sums: Sums) -> None:
         for key, value in sums.items():
@@ -152,3 +202,23 @@ class Ledger:
 
     def arms(self, scope: str) -> Mapping[str, Tally]:
         return self._scopes.get(scope, {})
+
+    def count(self, measure: str) -> float:
+        """Over all routed requests."""
+        return sum(tally[measure] for tally in self.arms(ROUTED).values())
+
+    def numbered(self, family: str) -> dict[int, str]:
+        """The scopes named `family:NUMBER`."""
+        prefix = f"{family}:"
+        return {int(s.removeprefix(prefix)): s for s in self._scopes if s.startswith(prefix)}
+
+    @property
+    def scopes(self) -> list[str]:
+        return list(self._scopes)
+
+    def drop(self, scope: str, arm: str) -> list[str]:
+        """Gives the keys that went."""
+        tally = self._scopes[scope].pop(arm, Tally())
+        if not self._scopes[scope]:
+            del self._scopes[scope]
+        return [f"{scope}|{arm}|{measure}" for measure in tally]

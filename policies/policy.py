@@ -1,7 +1,7 @@
 """The interface of a policy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 import numpy as np
@@ -28,6 +28,14 @@ class Choice:
     probabilities: dict[str, float]
     """By action name. The caller draws from them, so they are the true ones."""
     cluster: int | None = None
+    why: Mapping[str, str] = field(default_factory=dict)
+    """A few plain words for any action that the policy can give a reason for."""
+
+
+def explained(probabilities: dict[str, float], favourite: str, baseline: str) -> dict[str, str]:
+    """The reasons of a policy that serves a favourite and explores the rest."""
+    why = dict.fromkeys(probabilities, "exploring")
+    return why | {favourite: "baseline" if favourite == baseline else "best so far"}
 
 
 class Policy(Protocol):

@@ -10,6 +10,7 @@ from policies.reward import Weights
 
 ScorerName = Literal["exact", "f1", "contains", "cosine"]
 
+DEFAULT_HOLDOUT = 0.05
 BUILT_IN_WEIGHTS = {
     "quality_first": Weights(accuracy=0.8, cost=0.05, refusal=0.05, hallucination=0.1),
     "balanced": Weights(accuracy=0.5, cost=0.2, refusal=0.1, hallucination=0.2),
@@ -25,7 +26,7 @@ BUILT_IN_BASELINES = {
 
 
 class Limits(BaseModel):
-    """Upper bounds. Rates are shares of all questions."""
+    """Upper bounds, the earlier taking precedence. Rates are shares of all questions."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -51,6 +52,14 @@ class Profile(BaseModel):
     policy: Name = "ucb"
     explore: float = Field(default=0.05, ge=0, le=1)
     never_explore: frozenset[str] = frozenset()
+    holdout: float | None = Field(default=None, ge=0, le=0.5)
+    """Absent, it is `DEFAULT_HOLDOUT`, or nothing for a bandit that explores freely."""
+    window: int = Field(default=1000, ge=100, le=1_000_000)
+    """The requests over which limits hold; for `wrong_rate`, the verdicts."""
+    half_life: int = Field(default=2000, ge=50)
+    """The verdicts after which `contextual` gives old evidence half its weight."""
+    start_from: Name | None = None
+    """A trained or tuned policy that `contextual` follows until feedback shows better."""
     scorer: ScorerName | None = None
     """Absent, the generator decides: `exact` for the reader and `contains` for an LLM."""
     instructions: str = ""
@@ -65,6 +74,16 @@ class Profile(BaseModel):
         if strangers := sorted({self.baseline, *self.never_explore} - set(names)):
             raise ValueError(f"{strangers[0]!r} is not among its actions ({', '.join(names)})")
         return self
+
+    @property
+    def held_out(self) -> float:
+        """The share of traffic that stays on the baseline."""
+        if self.holdout is not None:
+            return self.holdout
+        return DEFAULT_HOLDOUT if self.explore < 1 else 0.0
+
+    def scorer_for(self, backend: str) -> ScorerName:
+        return self.scorer or ("exact" if backend == "reader" else "contains")
 
     @cached_property
     def by_name(self) -> dict[str, Action]:

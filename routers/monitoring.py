@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from routers.access import user
 from routers.state import gateway_of
-from services.errors import RagdialError, Unavailable
+from services.errors import RagdialError, StoreUnavailable, Unavailable
 from services.stats import Stats, gather_stats
 
 router = APIRouter(tags=["monitoring"])
@@ -38,12 +38,14 @@ async def healthz() -> dict[str, str]:
 
 @router.get("/readyz")
 async def readyz(request: Request) -> dict[str, str]:
-    """The index opens, and the store and the generator answer."""
+    """The index opens and the generator answers. While the store is away it is `degraded`."""
     gateway = gateway_of(request)
     try:
         await asyncio.to_thread(gateway.pipeline.corpus.edition)
-        await gateway.journal.store.check()
         await gateway.pipeline.generator.check()
+        await gateway.journal.store.check()
+    except StoreUnavailable as error:
+        return {"status": "degraded", "reason": str(error)}
     except RagdialError as error:
         raise Unavailable(str(error)) from error
     return {"status": "ready"}

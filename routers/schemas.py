@@ -61,6 +61,9 @@ class DecisionView(BaseModel):
     profile: str
     cluster: int | None
     pinned: bool
+    holdout: bool
+    canary: bool
+    why: str
 
     @classmethod
     def of(cls, decision: Decision) -> Self:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from policies.actions import ignored_knobs
 from policies.decision import Decision, Record
@@ -18,7 +18,7 @@ from services.inference.embedder import Vectors
 from services.journal import Journal
 from services.pipeline import Pipeline, Result, elapsed_ms
 from services.retrieval.inquiry import Inquiry
-from services.routing import Router
+from services.routing import Router, new_id
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Ask:
     filter: Filter | None = None
     history: tuple[Turn, ...] = ()
     max_answer_tokens: int | None = None
+    id: str = field(default_factory=new_id)
+    """That of the decision, known beforehand so that a stream can begin with it."""
 
 
 @dataclass(frozen=True)
@@ -66,23 +68,26 @@ class Answering:
         profile = self._router.profile(ask.profile)
         if ask.max_answer_tokens and ask.max_answer_tokens < profile.max_answer_tokens:
             profile = profile.but(max_answer_tokens=ask.max_answer_tokens)
-        pinned = None if ask.action is None else self._pin(profile, ask.action)
+        pinned = None if ask.action is None else self._pin(profile, ask.action, ask.id)
         inquiry = self._pipeline.inquire(ask.question, ask.filter, ask.history)
 
         async with self._admission.admit():
             queue_ms = elapsed_ms(started)
             decision, decision_ms = (
-                (pinned, 0.0) if pinned else await self._decide(profile, inquiry)
+                (pinned, 0.0) if pinned else await self._decide(ask, profile, inquiry)
             )
             with self._journal.in_flight(decision):
-                decision = await self._pipeline.offload(lambda: _retrieve(inquiry, decision))
                 try:
+                    decision = await self._pipeline.offload(lambda: _retrieve(inquiry, decision))
                     result = await self._pipeline.run(
                         inquiry, decision.action, profile, on_text=on_text
                     )
                 except GeneratorFailed:
                     failure = Outcome(failed=True, latency_ms=elapsed_ms(started))
                     await self._record(decision, failure, ask.question, None)
+                    raise
+                except asyncio.CancelledError:  # the client left, and may have seen the id
+                    await self._record(decision, None, ask.question, None)
                     raise
 
         total_ms = elapsed_ms(started)
@@ -107,15 +112,15 @@ class Answering:
         if scores is not None:
             features = question_features(ask.question) | score_features(scores)
             situation = _OwnRetrieval(inquiry, features)
-        decision, _ = await self._decide(profile, situation)
+        decision, _ = await self._decide(ask, profile, situation)
         with self._journal.in_flight(decision):
             decision = await self._pipeline.offload(lambda: _with_features(situation, decision))
         decision = decision.model_copy(update={"external": True})
         await self._record(decision, None, ask.question, None)
         return decision
 
-    def _pin(self, profile: Profile, name: str) -> Decision:
-        decision, generator = self._router.pin(profile, name), self._pipeline.generator
+    def _pin(self, profile: Profile, name: str, decision_id: str) -> Decision:
+        decision, generator = self._router.pin(profile, name, decision_id), self._pipeline.generator
         if ignored := ignored_knobs([decision.action], generator.knobs):
             raise InvalidInput(
                 f"The action {name} sets {' and '.join(ignored)}, which the {generator.name} "
@@ -124,14 +129,14 @@ class Answering:
         return decision
 
     async def _decide(
-        self, profile: Profile, situation: Inquiry | _OwnRetrieval
+        self, ask: Ask, profile: Profile, situation: Inquiry | _OwnRetrieval
     ) -> tuple[Decision, float]:
         # Worked out on a thread first, so that choosing and counting the pull are one step.
-        if part := self._router.policies[profile.name].reads:
+        if part := self._router.reads(profile.name):
             await self._pipeline.offload(lambda: (getattr(situation, part), situation.embedding))
         started = time.perf_counter()
         ledger = await self._journal.snapshot(profile.name)
-        return self._router.decide(profile, situation, ledger), elapsed_ms(started)
+        return self._router.decide(profile.name, situation, ledger, ask.id), elapsed_ms(started)
 
     async def _record(
         self, decision: Decision, outcome: Outcome | None, question: str, answer: str | None
@@ -147,6 +152,6 @@ def _retrieve(inquiry: Inquiry, decision: Decision) -> Decision:
 
 def _with_features(situation: Inquiry | _OwnRetrieval, decision: Decision) -> Decision:
     """Pinned and fixed decisions teach no policy anything, so they go without."""
-    if decision.pinned or decision.policy == "fixed":
+    if decision.features or decision.pinned or decision.policy == "fixed":
         return decision
     return decision.model_copy(update={"features": dict(situation.features)})

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -55,6 +55,10 @@ class Journal:
 
     async def read(self, profile: str) -> Ledger:
         return Ledger(await self.store.sums(profile))
+
+    async def forget(self, profile: str, scopes: Collection[str]) -> None:
+        keys = [key for key in await self.store.sums(profile) if key.partition("|")[0] in scopes]
+        await self.store.drop(profile, keys)
 
     @contextmanager
     def in_flight(self, decision: Decision) -> Iterator[None]:

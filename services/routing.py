@@ -1,17 +1,42 @@
 """Turns a policy's probabilities into a decision."""
 
+import logging
 import random
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from policies.actions import Action
 from policies.config import Config
 from policies.decision import Decision
+from policies.governor import Governor
 from policies.ledger import Ledger
-from policies.policy import Choice, Policy, Situation
+from policies.policy import Choice, Part, Policy, Situation
 from policies.profiles import Profile
 from services.errors import InvalidInput
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A candidate beside the policy in force. With no share of the traffic, it only watches."""
+
+    id: str
+    profile: Profile
+    policy: Policy
+    share: float
+
+    @cached_property
+    def governor(self) -> Governor:
+        return Governor(self.profile, self.policy)
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
 
 
 class Router:
@@ -25,9 +50,25 @@ class Router:
     ) -> None:
         """`policies` has one for each of the profiles, under its name."""
         self.config = config
-        self.policies = policies
+        self.governors = {
+            name: Governor(profile, policies[name]) for name, profile in config.profiles.items()
+        }
+        self._trials: dict[str, Trial | None] = {}
+        self._faulty: set[str] = set()
         self._rng = rng or random.Random()
         self._clock = clock
+
+    @property
+    def policies(self) -> dict[str, Policy]:
+        return {name: governor.policy for name, governor in self.governors.items()}
+
+    def install(self, profile: Profile, policy: Policy) -> None:
+        profiles = self.config.profiles | {profile.name: profile}
+        self.config = self.config.model_copy(update={"profiles": profiles})
+        self.governors[profile.name] = Governor(profile, policy)
+
+    def set_trial(self, profile: str, trial: Trial | None) -> None:
+        self._trials[profile] = trial
 
     def profile(self, name: str | None) -> Profile:
         profile = self.config.profiles.get(self.config.default_profile if name is None else name)
@@ -35,33 +76,66 @@ class Router:
             raise _unknown("profile", str(name), self.config.profiles)
         return profile
 
-    def decide(self, profile: Profile, situation: Situation, ledger: Ledger) -> Decision:
-        policy = self.policies[profile.name]
-        choice = policy.choose(situation, ledger)
-        (name,) = self._rng.choices(list(choice.probabilities), list(choice.probabilities.values()))
-        return self._decision(profile, profile.by_name[name], choice, pinned=False)
+    def reads(self, profile: str) -> Part | None:
+        """What `decide` will look at."""
+        return "features" if self._trials.get(profile) else self.governors[profile].policy.reads
 
-    def pin(self, profile: Profile, name: str) -> Decision:
-        action = profile.by_name.get(name) or self.config.actions.get(name)
+    def decide(
+        self, profile: str, situation: Situation, ledger: Ledger, decision_id: str | None = None
+    ) -> Decision:
+        governor, trial = self.governors[profile], self._trials.get(profile)
+        marks: dict[str, Any] = {}
+        choice = None
+        if trial:
+            canary = self._rng.random() < trial.share
+            if canary or not trial.share:
+                choice = self._try(trial, situation, ledger)
+            marks = {"trial": trial.id, "canary": bool(canary and choice)}
+            if choice and canary:
+                governor = trial.governor
+            elif choice:
+                marks["shadow"], choice = choice.probabilities, None
+        choice = choice or governor.choose(situation, ledger)
+        (name,) = self._rng.choices(list(choice.probabilities), list(choice.probabilities.values()))
+        return Decision(
+            id=decision_id or new_id(),
+            time=self._clock(),
+            profile=profile,
+            action=governor.profile.by_name[name],
+            probabilities=choice.probabilities,
+            policy=governor.policy.name,
+            version=governor.policy.version,
+            cluster=choice.cluster,
+            features=dict(situation.features) if self.reads(profile) == "features" else {},
+            why=choice.why.get(name, "the policy's choice"),
+            **marks,
+        )
+
+    def pin(self, profile: Profile, name: str, decision_id: str | None = None) -> Decision:
+        action: Action | None = profile.by_name.get(name) or self.config.actions.get(name)
         if action is None:
             raise _unknown("action", name, profile.by_name)
-        return self._decision(profile, action, Choice({name: 1.0}), pinned=True)
-
-    def _decision(
-        self, profile: Profile, action: Action, choice: Choice, *, pinned: bool
-    ) -> Decision:
-        policy = self.policies[profile.name]
         return Decision(
-            id=uuid.uuid4().hex,
+            id=decision_id or new_id(),
             time=self._clock(),
             profile=profile.name,
             action=action,
-            probabilities=choice.probabilities,
-            policy="pinned" if pinned else policy.name,
-            version=policy.version,
-            cluster=choice.cluster,
-            pinned=pinned,
+            probabilities={name: 1.0},
+            policy="pinned",
+            version=self.governors[profile.name].policy.version,
+            pinned=True,
+            why="pinned by the caller",
         )
+
+    def _try(self, trial: Trial, situation: Situation, ledger: Ledger) -> Choice | None:
+        """A faulty candidate must not cost anyone an answer."""
+        try:
+            return trial.governor.choose(situation, ledger)
+        except Exception:
+            if trial.id not in self._faulty:
+                self._faulty.add(trial.id)
+                log.exception("The candidate %s cannot choose", trial.policy.name)
+            return None
 
 
 def _unknown(kind: str, name: str, known: Iterable[str]) -> InvalidInput:

@@ -4,6 +4,7 @@
     ragdial:{store}:record:ID       a record as JSON, which expires
     ragdial:{store}:sums:PROFILE    a hash of sums
     ragdial:{store}:order:PROFILE   a stream of ids, trimmed to the retention period
+    ragdial:{store}:note:KEY        a hash of a note's version and text
 
 A script may only touch keys of one Cluster slot, so all keys share the tag `{store}`. A Cluster
 therefore gives failover, not more room.
@@ -11,7 +12,8 @@ therefore gives failover, not more room.
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
+import uuid
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -24,7 +26,7 @@ from policies.decision import Record
 from policies.ledger import Sums
 from services.errors import Misconfigured, RagdialError, StoreUnavailable
 from services.files import require_format
-from services.store.store import FORMAT, PAGE, decode, encode_change
+from services.store.store import FORMAT, PAGE, Note, decode, encode_change
 
 TIMEOUT_S = 1.0
 CONNECTIONS = 32
@@ -49,13 +51,33 @@ if expected == '' then
 else
     redis.call('SET', record, body, 'KEEPTTL')
 end
-for key, value in pairs(cjson.decode(change)) do
-    redis.call('HINCRBYFLOAT', sums, key, value)
+-- Not HINCRBYFLOAT, which keeps 17 decimals: too few for the square of a price.
+local keys, amounts, totals = {}, {}, {}
+for key, amount in pairs(cjson.decode(change)) do
+    table.insert(keys, key)
+    table.insert(amounts, amount)
+end
+if #keys > 0 then
+    for n, total in ipairs(redis.call('HMGET', sums, unpack(keys))) do
+        totals[2 * n - 1], totals[2 * n] = keys[n], (tonumber(total) or 0) + amounts[n]
+    end
+    redis.call('HSET', sums, unpack(totals))
 end
 if not found then
     redis.call('SET', format_key, format)
 end
 return {format, 1}
+"""
+
+# The writer's token tells a resend, which has succeeded, from a rival that wrote the same text.
+PUT_NOTE = """
+local text, expected, token = unpack(ARGV)
+local version, writer = unpack(redis.call('HMGET', KEYS[1], 'version', 'writer'))
+if (version or '0') ~= expected then
+    return writer == token and 1 or 0
+end
+redis.call('HSET', KEYS[1], 'version', expected + 1, 'text', text, 'writer', token)
+return 1
 """
 
 
@@ -78,6 +100,7 @@ class RedisStore:
                 "for TLS. A Cluster has only database 0."
             ) from error
         self._script = self._redis.register_script(WRITE)
+        self._put_note = self._redis.register_script(PUT_NOTE)
 
     async def add(self, record: Record) -> None:
         await self._write(record, encode_change(record), expected=b"")
@@ -110,6 +133,22 @@ class RedisStore:
         async with self._call():
             sums = await self._redis.hgetall(f"{PREFIX}:sums:{profile}")
         return {key.decode(): float(value) for key, value in sums.items()}
+
+    async def drop(self, profile: str, keys: Sequence[str]) -> None:
+        if keys:
+            async with self._call():
+                await self._redis.hdel(f"{PREFIX}:sums:{profile}", *keys)
+
+    async def get_note(self, key: str) -> Note | None:
+        async with self._call():
+            version, text = await self._redis.hmget(f"{PREFIX}:note:{key}", "version", "text")
+        return None if version is None else Note(int(version), text.decode())
+
+    async def put_note(self, key: str, text: str, version: int) -> bool:
+        await self.check()
+        async with self._call():
+            values = (text, version, uuid.uuid4().hex)
+            return bool(await self._put_note([f"{PREFIX}:note:{key}"], values))
 
     async def check(self) -> None:
         await self._bodies()

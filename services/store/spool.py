@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +12,7 @@ from policies.decision import Record
 from policies.ledger import Sums
 from services.errors import DamagedData, RagdialError, StoreUnavailable
 from services.files import replacing
-from services.store.store import FORMAT, Store, decode
+from services.store.store import FORMAT, Note, Store, decode
 
 T = TypeVar("T")
 
@@ -59,6 +59,15 @@ class SpooledStore:
 
     async def sums(self, profile: str) -> Sums:
         return await self._call(lambda: self._store.sums(profile))
+
+    async def drop(self, profile: str, keys: Sequence[str]) -> None:
+        await self._call(lambda: self._store.drop(profile, keys))
+
+    async def get_note(self, key: str) -> Note | None:
+        return await self._call(lambda: self._store.get_note(key))
+
+    async def put_note(self, key: str, text: str, version: int) -> bool:
+        return await self._call(lambda: self._store.put_note(key, text, version))
 
     async def check(self) -> None:
         await self._call(self._store.check)

@@ -1,8 +1,9 @@
 """The store in one SQLite file, which any number of processes on a machine may share."""
 
 import asyncio
+import json
 import sqlite3
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,7 +15,7 @@ from policies.decision import Record
 from policies.ledger import Sums
 from services.errors import DamagedData, RagdialError, StoreUnavailable
 from services.files import require_format
-from services.store.store import FORMAT, PAGE, decode, encode_change
+from services.store.store import FORMAT, PAGE, Note, decode, encode_change
 
 TIMEOUT_S = 2.0
 DAY_S = 86_400
@@ -39,6 +40,7 @@ CREATE INDEX records_by_expiry ON records (expires);
 CREATE TABLE sums (
     profile TEXT, key TEXT, value REAL NOT NULL, PRIMARY KEY (profile, key)
 ) WITHOUT ROWID;
+CREATE TABLE notes (key TEXT PRIMARY KEY, version INTEGER NOT NULL, text TEXT NOT NULL);
 CREATE TRIGGER count_added AFTER INSERT ON records BEGIN {ADD_TO_SUMS} END;
 CREATE TRIGGER count_replaced AFTER UPDATE OF change ON records BEGIN {ADD_TO_SUMS} END;
 CREATE TRIGGER prune AFTER INSERT ON records BEGIN
@@ -107,6 +109,26 @@ class SqliteStore:
 
     async def sums(self, profile: str) -> Sums:
         return dict(await self._run("SELECT key, value FROM sums WHERE profile = ?", profile))
+
+    async def drop(self, profile: str, keys: Sequence[str]) -> None:
+        await self._run(
+            "DELETE FROM sums WHERE profile = ? AND key IN (SELECT value FROM json_each(?))",
+            profile,
+            json.dumps(list(keys), ensure_ascii=False),
+        )
+
+    async def get_note(self, key: str) -> Note | None:
+        rows = await self._run("SELECT version, text FROM notes WHERE key = ?", key)
+        return Note(*rows[0]) if rows else None
+
+    async def put_note(self, key: str, text: str, version: int) -> bool:
+        statement = (
+            "UPDATE notes SET version = version + 1, text = ? WHERE key = ? AND version = ?"
+            if version
+            else "INSERT INTO notes (text, key, version) VALUES (?, ?, ? + 1)"
+            " ON CONFLICT DO NOTHING"
+        )
+        return bool(await self._run(f"{statement} RETURNING key", text, key, version))
 
     async def check(self) -> None:
         [(found,)] = await self._run("PRAGMA user_version")

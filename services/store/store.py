@@ -1,8 +1,8 @@
 """The interface that SQLite and Redis both offer."""
 
 import json
-from collections.abc import AsyncIterator
-from typing import Protocol
+from collections.abc import AsyncIterator, Sequence
+from typing import NamedTuple, Protocol
 
 from pydantic import ValidationError
 
@@ -15,8 +15,13 @@ PAGE = 500
 """How many records `records` holds at a time."""
 
 
+class Note(NamedTuple):
+    version: int
+    text: str
+
+
 class Store(Protocol):
-    """Records by id, and each profile's sums. Any call may raise `StoreUnavailable`."""
+    """Records by id, each profile's sums, and notes. Any call may raise `StoreUnavailable`."""
 
     async def add(self, record: Record) -> None:
         """Keep a new record and add its entries to its profile's sums, in one atomic step.
@@ -35,6 +40,17 @@ class Store(Protocol):
         """The unexpired records in the order of adding, read a page at a time."""
 
     async def sums(self, profile: str) -> Sums: ...
+
+    async def drop(self, profile: str, keys: Sequence[str]) -> None:
+        """Delete sums that are no longer read."""
+
+    async def get_note(self, key: str) -> Note | None: ...
+
+    async def put_note(self, key: str, text: str, version: int) -> bool:
+        """Write the next version of a note, if it is still at `version` (0 if absent).
+
+        Notes never expire.
+        """
 
     async def check(self) -> None:
         """Raise unless the store can be reached and is of a format that this version reads."""
