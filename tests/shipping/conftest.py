@@ -1,10 +1,15 @@
 import shutil
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.gateways import GatewayProcess, using
-from tests.servers import StubModel
+from tests.servers import StubModel, wait_until
 
+ROOT = Path(__file__).parents[2]
 KEYS = {"api_key": "user-key", "admin_key": "admin-key"}
 CONFIG = """
 default_profile = "support"
@@ -19,6 +24,12 @@ limits = { mean_tokens = 5000 }
 actions = ["k1-guarded"]
 policy = "fixed"
 
+[profiles.watched]
+actions = ["k2-guarded", "k1-guarded"]
+holdout = 0.5
+explore = 0.5
+limits = { refusal_rate = 0.5, mean_tokens = 1 }
+
 [models.stub]
 input_price = 2
 output_price = 10
@@ -29,6 +40,26 @@ def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
+@contextmanager
+def serving(command, port, probe):
+    """Runs a server, and gives a client of it once `probe` answers."""
+
+    def is_up():
+        assert process.poll() is None, f"{command[0]} exited"
+        with suppress(httpx.TransportError):
+            return client.get(probe).is_success
+
+    with (
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120) as client,
+        subprocess.Popen(command) as process,
+    ):
+        try:
+            wait_until(is_up)
+            yield client
+        finally:
+            process.kill()
+
+
 @pytest.fixture(scope="package")
 def reader(new_workdir):
     """A gateway with the real reader, and no keys."""
@@ -37,20 +68,20 @@ def reader(new_workdir):
 
 
 @pytest.fixture(scope="package")
-def _stub():
+def stub():
     with StubModel() as stub:
         yield stub
 
 
 @pytest.fixture
-def model(_stub):
-    _stub.reset()
-    return _stub
+def model(stub):
+    stub.reset()
+    return stub
 
 
 @pytest.fixture(scope="package")
-def llm(new_workdir, _stub):
+def llm(new_workdir, stub):
     """A gateway with keys, whose generator is the `model` fixture."""
-    with GatewayProcess(new_workdir(), toml=CONFIG, retries=0, **KEYS, **using(_stub)) as gateway:
+    with GatewayProcess(new_workdir(), toml=CONFIG, retries=0, **KEYS, **using(stub)) as gateway:
         gateway.client.headers["Authorization"] = f"Bearer {KEYS['api_key']}"
         yield gateway

@@ -2,12 +2,11 @@ import os
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 from policies.config import Config
-from tests.shipping.conftest import KEYS
+from tests.shipping.conftest import KEYS, ROOT
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 def run(name, *arguments, **variables):

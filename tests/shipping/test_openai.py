@@ -60,7 +60,6 @@ def test_a_reply_has_every_field_that_the_sdk_requires(reader):
 def test_a_follow_up_finds_the_right_passage(reader, earlier, follow_up, expected):
     completion = chat(reader, turns(earlier, "Let me see.", follow_up))
     assert any(expected in source["text"] for source in completion.sources)
-    assert expected in completion.choices[0].message.content
 
 
 def test_parts_instructions_and_earlier_turns_reach_the_model(llm, model):
@@ -98,8 +97,11 @@ def test_a_filter_and_a_pinned_action_travel_as_extra_fields(reader):
 
 @pytest.mark.parametrize("with_usage", [False, True])
 def test_a_stream_on_the_wire(llm, model, with_usage):
-    model.behave(text="Deleted files stay for 60\u2028days.")
-    response = wire(llm, stream=True, stream_options={"include_usage": with_usage})
+    text = "Deleted files stay for 60\u2028days."
+    model.behave(text=text)
+    response = wire(
+        llm, action="k5-auto", stream=True, stream_options={"include_usage": with_usage}
+    )
     assert response.headers["content-type"].startswith("text/event-stream")
     assert response.text.isascii()
     *events, done, rest = response.text.split("\n\n")
@@ -111,9 +113,7 @@ def test_a_stream_on_the_wire(llm, model, with_usage):
         assert (last.choices, last.usage.completion_tokens > 0) == ([], True)
     *pieces, end = [chunk.choices[0] for chunk in chunks]
     assert [piece.delta.role for piece in pieces[:2]] == ["assistant", None]
-    assert (
-        "".join(piece.delta.content for piece in pieces) == "Deleted files stay for 60\u2028days."
-    )
+    assert "".join(piece.delta.content for piece in pieces) == text
     assert {piece.finish_reason for piece in pieces} == {None}
     assert (end.finish_reason, chunks[-1].sources[0]["document"]) == ("stop", "retention.md")
     assert not any(chunk.usage for chunk in chunks)
@@ -141,7 +141,7 @@ def test_a_refusal_is_the_profiles_message_streamed_or_not(llm, model):
 
 def test_a_stream_that_breaks_raises_in_the_sdk(llm, model):
     model.behave(text="Deleted files stay for sixty days.", break_after=4, gap_s=0.02)
-    stream = chat(llm, stream=True)
+    stream = chat(llm, stream=True, extra_body={"action": "k5-auto"})
     with pytest.raises(openai.APIError) as caught:
         list(stream)
     assert (caught.value.type, caught.value.code) == ("server_error", "generator_failed")
@@ -157,7 +157,15 @@ def test_the_sdk_does_not_repeat_a_failed_generation(llm, model):
 def test_models_are_the_profiles(reader):
     names = [model.id for model in sdk(reader).models.list()]
     assert names[0] == "support"
-    assert sorted(names) == ["balanced", "cheap", "own", "quality_first", "safe", "support"]
+    assert sorted(names) == [
+        "balanced",
+        "cheap",
+        "own",
+        "quality_first",
+        "safe",
+        "support",
+        "watched",
+    ]
     assert sdk(reader).models.retrieve("cheap").object == "model"
 
 

@@ -1,0 +1,135 @@
+"""All that can be checked of the containers without a Docker engine."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import time
+import tomllib
+from itertools import product
+from pathlib import Path
+
+import httpx
+import pytest
+
+from app.settings import PREFIX, Settings
+from policies.config import Config
+from tests.servers import free_port
+from tests.shipping.conftest import KEYS, ROOT, program, serving
+
+DOCKER = ROOT / "docker"
+OVERRIDES = [
+    (*gpu, *ollama, *replicas)
+    for gpu, ollama, replicas in product(
+        [(), ("gpu",)], [(), ("ollama",), ("ollama", "ollama-gpu")], [(), ("replicas",)]
+    )
+]
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A copy, so that a developer's own .env stays out of it."""
+    for path in ROOT.glob("compose*.yaml"):
+        shutil.copy(path, tmp_path)
+    (tmp_path / "docker").symlink_to(DOCKER)
+    return tmp_path
+
+
+def services_of(project, *overrides):
+    files = ["compose.yaml", *(f"compose.{name}.yaml" for name in overrides)]
+    command = [program("docker-compose"), *(f"--file={name}" for name in files)]
+    result = subprocess.run(
+        [*command, "config", "--format=json"], cwd=project, env={}, capture_output=True, text=True
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    return json.loads(result.stdout)["services"]
+
+
+def test_every_override_is_among_those_checked():
+    names = {path.name.split(".")[1] for path in ROOT.glob("compose.*.yaml")}
+    assert names == set(OVERRIDES[-1])
+
+
+@pytest.mark.parametrize("overrides", OVERRIDES, ids=lambda names: "+".join(names) or "plain")
+def test_a_combination_is_pinned_probed_and_on_loopback(project, overrides):
+    services = services_of(project, *overrides)
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
+    assert sorted(port["published"] for port in ports) == ["3000", "8000", "9090"]
+    for service in services.values():
+        mounts = [mount for mount in service.get("volumes", []) if mount["type"] == "bind"]
+        assert all(Path(mount["source"]).exists() and mount["read_only"] for mount in mounts)
+
+    gateway = services.pop("gateway")
+    assert set(gateway["environment"]) <= {PREFIX + name.upper() for name in Settings.model_fields}
+    assert ("ports" in gateway) == ("replicas" not in overrides)
+    assert gateway["build"].get("target") == ("gpu" if "gpu" in overrides else None)
+    for name, service in services.items():
+        assert re.search(r":v?\d+\.\d+\.\d+", service["image"])
+        assert "healthcheck" in service or name == "ollama-pull"
+
+
+def test_an_env_file_reaches_the_gateway_but_does_not_move_its_data(project):
+    (project / "mine.toml").touch()
+    lines = ["API_KEY=secret", "MODEL=qwen2.5", "CONFIG=mine.toml", "DATA_DIR=.ragdial"]
+    (project / ".env").write_text("".join(f"{PREFIX}{line}\r\n" for line in lines))
+    services = services_of(project, "ollama")
+    gateway = services["gateway"]["environment"]
+    mounts = {mount["target"]: mount["source"] for mount in services["gateway"]["volumes"]}
+    assert gateway["RAGDIAL_API_KEY"] == "secret"
+    assert gateway["RAGDIAL_MODEL"] == services["ollama-pull"]["environment"]["MODEL"] == "qwen2.5"
+    assert mounts[gateway["RAGDIAL_CONFIG"]] == str(project / "mine.toml")
+    assert mounts[gateway["RAGDIAL_DATA_DIR"]] == "data"
+
+
+def test_the_shipped_profiles_are_valid():
+    config = Config.model_validate(tomllib.loads((DOCKER / "ragdial.toml").read_text()))
+    assert config.profiles[config.default_profile].limits.declared
+
+
+def test_the_dockerfile_passes_hadolint():
+    hadolint = Path(sys.executable).with_name("hadolint")
+    result = subprocess.run([hadolint, DOCKER / "Dockerfile"], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "")
+
+
+def test_the_build_context_has_every_package():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    admitted = (ROOT / ".dockerignore").read_text().splitlines()
+    assert {f"!{name}" for name in [*packages, project["project"]["readme"]]} <= set(admitted)
+
+
+@pytest.fixture(scope="module")
+def proxy(llm, tmp_path_factory):
+    """The shipped configuration, with loopback in place of the two container addresses."""
+    folder, port = tmp_path_factory.mktemp("nginx"), free_port()
+    site = (DOCKER / "nginx.conf").read_text()
+    site = site.replace("listen 8080", f"listen 127.0.0.1:{port}")
+    site = site.replace("gateway:8000", f"127.0.0.1:{llm.port}")
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    paths = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
+    (folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid pid; events {{}} http {{ {paths}\n{site} }}"
+    )
+    nginx = [program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
+    subprocess.run([*nginx, "-t"], check=True)
+    with serving(nginx, port, "/healthz") as client:
+        client.headers["Authorization"] = f"Bearer {KEYS['admin_key']}"
+        yield client
+
+
+def test_the_proxy_passes_a_stream_on_as_it_comes(proxy, model):
+    model.behave(text="Deleted files stay for sixty days, and then they go.", gap_s=0.1)
+    request = {"question": "How long are deleted files kept?", "action": "k5-auto", "stream": True}
+    with proxy.stream("POST", "/answer", json=request) as response:
+        times = [time.monotonic() for line in response.iter_lines() if line.startswith("event:")]
+    assert times[-1] - times[0] > 0.2
+
+
+def test_the_proxy_leaves_names_and_size_limits_to_the_gateway(proxy):
+    path = "/documents/a%20b/c%3F%25.txt"
+    assert proxy.put(path, content="The door is green.").json()["name"] == "a b/c?%.txt"
+    assert proxy.delete(path).status_code == httpx.codes.OK
+    assert proxy.post("/answer", json="a" * 2_000_000).json()["error"]["code"] == "too_large"

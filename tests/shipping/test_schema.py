@@ -1,0 +1,73 @@
+"""Requests generated from the OpenAPI schema, valid and not, never get a server error.
+
+For a longer run: SCHEMA_EXAMPLES=300 pytest tests/shipping/test_schema.py
+"""
+
+import os
+
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
+
+from app.factory import create_app
+from app.settings import Settings
+from tests.gateways import GatewayProcess, using
+from tests.servers import StubModel
+
+EXAMPLES = int(os.environ.get("SCHEMA_EXAMPLES", "8"))
+SCHEMA = schemathesis.openapi.from_dict(create_app(Settings.model_construct()).openapi())
+OPERATIONS = [result.ok() for result in SCHEMA.get_all_operations()]
+
+
+@pytest.fixture(scope="module")
+def gateway(new_workdir):
+    """Its own, since the requests change documents and policies."""
+    with StubModel() as stub, GatewayProcess(new_workdir(), **using(stub)) as gateway:
+        yield gateway
+
+
+def name_real_things(case, gateway):
+    """A random name stops at the first look-up, and leaves the code behind it untried."""
+    names = {
+        "profile": "cheap",
+        "model": "cheap",
+        "policy": "fixed",
+        "action": "k2-guarded",
+        "name": "notes.md",
+    }
+    parts = [part for part in (case.path_parameters, case.query, case.body) if type(part) is dict]
+    if any("id" in part for part in parts):
+        path = "/route" if case.path == "/outcome" else "/answer"
+        names["id"] = gateway.client.post(path, json={"question": "Is it free?"}).json()["id"]
+    for part in parts:
+        part.update({key: names[key] for key in names if isinstance(part.get(key), str)})
+
+
+@pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation.label)
+def test_no_request_gets_a_server_error(gateway, operation):
+    has_input = operation.body or operation.path_parameters or operation.query
+    modes = list(GenerationMode) if has_input else [GenerationMode.POSITIVE]
+
+    @seed(0)
+    @settings(
+        max_examples=EXAMPLES if has_input else 1,
+        phases=[Phase.generate],
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(st.one_of(*(operation.as_strategy(generation_mode=mode) for mode in modes)))
+    def check(case):
+        send(case, gateway)
+        name_real_things(case, gateway)
+        send(case, gateway)
+
+    check()
+
+
+def send(case, gateway):
+    response = case.call(base_url=gateway.url, timeout=120)
+    assert response.status_code < 500, gateway.log.read_text()[-2000:]
+    assert b"internal_error" not in response.content  # inside a stream, under a 200
