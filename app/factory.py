@@ -11,7 +11,17 @@ from starlette.exceptions import HTTPException
 
 from app.settings import Settings, load_settings, reveal
 from app.startup import open_gateway
-from routers import answers, documents, errors, feedback, monitoring, openai_api, own_pipeline, page
+from routers import (
+    answers,
+    documents,
+    errors,
+    feedback,
+    monitoring,
+    openai_api,
+    own_pipeline,
+    page,
+    policies,
+)
 from routers.access import Access, user
 from routers.body_limit import BodyLimit
 from services.errors import RagdialError
@@ -42,6 +52,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     for module in (answers, feedback, openai_api, own_pipeline, documents):
         app.include_router(module.router, dependencies=[Depends(user)])
+    app.include_router(policies.router)
     app.include_router(monitoring.router)
     app.include_router(page.router)
     app.add_middleware(BodyLimit)

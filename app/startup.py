@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
 from app.policy_loading import load_policies
+from app.rollout import following
 from app.settings import Settings
 from app.wiring import build_pipeline, build_store, concurrency, prepare
 from services.admission import Admission
@@ -32,4 +33,6 @@ async def open_gateway(settings: Settings, progress: Progress = silent) -> Async
         journal = Journal(store, keep_text=settings.store_text, observer=metrics.record_changed)
         admission = Admission(concurrency(settings), settings.max_queue, settings.timeout_s)
         answering = Answering(pipeline, router, journal, admission)
-        yield Gateway(pipeline, router, journal, answering, Feedback(pipeline, journal), metrics)
+        feedback = Feedback(pipeline, journal)
+        async with following(settings, pipeline, journal, router) as rollout:
+            yield Gateway(pipeline, router, journal, answering, feedback, metrics, rollout)

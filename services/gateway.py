@@ -7,6 +7,7 @@ from services.feedback import Feedback
 from services.journal import Journal
 from services.metrics import Metrics
 from services.pipeline import Pipeline
+from services.rollout.rollout import Rollout
 from services.routing import Router
 
 
@@ -18,3 +19,4 @@ class Gateway:
     answering: Answering
     feedback: Feedback
     metrics: Metrics
+    rollout: Rollout

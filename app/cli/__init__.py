@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import ask, doctor, evaluate, ingest, score, serve, sweep, train
+from app.cli import ask, doctor, evaluate, ingest, policy, score, serve, sweep, train
 from services.errors import RagdialError
 
 cli = typer.Typer(
@@ -25,6 +25,7 @@ for command in (
     doctor.doctor,
 ):
     cli.command()(command)
+cli.add_typer(policy.cli, name="policy")
 
 
 def main() -> None:

@@ -1,0 +1,84 @@
+"""What `ragdial policy` prints for people."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import typer
+
+from app.cli.offline import print_table, warn
+
+if TYPE_CHECKING:
+    from bandits.off_policy import Interval
+    from services.rollout.estimation import Forecast
+    from services.rollout.rollout import Overview
+    from services.rollout.state import Change
+
+FORMATS = {"refusal_rate": ".1%", "wrong_rate": ".1%", "mean_tokens": ".0f", "p95_ms": ".0f"}
+
+
+def overview(found: "Overview") -> None:
+    typer.echo(f"Policies: {', '.join(found.policies)}\n")
+    for name, status in found.profiles.items():
+        origin = f"{status.version}, promoted over the configured {status.configured}"
+        typer.echo(f"{name}: {status.policy} ({origin if status.version else 'configured'})")
+        if status.trial:
+            typer.echo(f"  {_describe(status.trial)} since {status.trial.time:%F %T} UTC")
+        elif status.history and (last := status.history[-1]).by == "gateway":
+            typer.echo(f"  The canary of {last.policy} rolled back by itself. {last.reason}")
+        if report := status.canary:
+            typer.echo(f"  {report.requests:,} requests, {report.feedback:,} with feedback")
+            typer.echo(f"  {report.reason}")
+
+
+def history(changes: Sequence["Change"]) -> None:
+    for past in changes:
+        typer.echo(f"{past.time:%F %T} UTC, {past.by}: {_describe(past)}. {past.reason}".strip())
+    if not changes:
+        typer.echo("No changes so far.")
+
+
+def change(made: "Change") -> None:
+    hints = {
+        "shadow": f"`ragdial policy estimate {made.policy}` shows what it chooses.",
+        "canary": "`ragdial policy list` shows how it is going.",
+    }
+    typer.echo(f"{_describe(made)}. {hints.get(made.kind, made.reason)}".strip())
+
+
+def forecast(found: "Forecast") -> None:
+    warn(found.warnings)
+    typer.echo(f"{found.policy} against {found.against}, for the profile {found.profile}.")
+    typer.echo(found.reason)
+    if not found.decisions:
+        return
+    shares = [f"{name} {share:.0%}" for name, share in found.actions.items() if share >= 0.005]
+    typer.echo(
+        f"\nThe log has {found.decisions:,} decisions, {found.feedback:,} with feedback."
+        f"\nIt would choose {', '.join(shares)}; like {found.against} on {found.agreement:.0%}."
+    )
+    rows = [
+        (f"reward, {name.replace('_', ' ')}", _cell(found.reward, name, ".3f"), "", "")
+        for name in found.reward
+    ]
+    for name in found.values:
+        spec = FORMATS.get(name, ".3g")
+        limit = format(found.limits[name], spec) if name in found.limits else ""
+        sides = (_cell(side, name, spec) for side in (found.values, found.values_in_force))
+        rows.append((name, next(sides), next(sides), limit))
+    if rows:
+        typer.echo()
+        print_table([("With 95% intervals", found.policy, found.against, "limit"), *rows])
+
+
+def _cell(values: Mapping[str, "Interval"], name: str, spec: str) -> str:
+    return format(values[name], spec) if name in values else "unknown"
+
+
+def _describe(made: "Change") -> str:
+    policy = f"{made.policy} ({made.version})"
+    return {
+        "shadow": f"Shadow of {policy}",
+        "canary": f"Canary of {policy} on {100 * (made.share or 0):g}% of the traffic",
+        "promote": f"Promoted {policy}{' by force' * made.forced}",
+        "rollback": f"Rolled back {policy}",
+    }[made.kind]

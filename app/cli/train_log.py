@@ -1,0 +1,49 @@
+"""`ragdial train --log`."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+
+import typer
+
+from app.cli.common import print_json
+from app.cli.offline import print_table, warn
+from app.settings import load_settings
+from app.wiring import build_pipeline
+from services.errors import InvalidInput
+from services.evaluation.artifacts import artifact_path, generator_id, save_artifact
+from services.rollout.export import read_export
+from services.rollout.learning import learn
+from services.rollout.log import Entry, Log, latest
+
+
+def train_on_log(file: Path, name: str, profiles: Sequence[str], as_json: bool) -> None:
+    settings = load_settings()
+    path = artifact_path(settings.data_dir, name)
+    entries = latest(filter(None, map(Entry.of, read_export(file))))
+    if not entries:
+        raise InvalidInput(
+            f"{file} holds no decisions that a policy made. Pinned ones don't count."
+        )
+    pipeline = build_pipeline(settings)
+    asyncio.run(pipeline.aclose())
+    artifact, lesson = learn(
+        Log.of(entries),
+        pipeline.config,
+        profiles,
+        name=name,
+        embedder=pipeline.corpus.embedder.name,
+        generator=generator_id(pipeline.generator),
+    )
+    save_artifact(settings.data_dir, artifact)
+    warn(lesson.warnings)
+    if as_json:
+        made = {"name": name, "objective": artifact.kind, "version": artifact.version, "path": path}
+        print_json(made | lesson.model_dump())
+        return
+    typer.echo(f"Learnt from {lesson.decisions:,} decisions, {lesson.feedback:,} with feedback.\n")
+    print_table([("Action", "verdicts"), *((a, f"{n:,}") for a, n in lesson.actions.items())])
+    typer.echo(
+        f"\nSaved the policy {name} for {', '.join(lesson.profiles)} in {path}. Only later "
+        f"traffic can judge it. Next: ragdial policy canary {name}"
+    )

@@ -1,0 +1,107 @@
+"""/policies. A change reaches every replica within seconds, with no restart."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+
+from policies.actions import Name
+from routers.access import admin
+from routers.state import gateway_of
+from services.rollout.estimation import Forecast
+from services.rollout.export import export
+from services.rollout.log import LATEST
+from services.rollout.rollout import DEFAULT_SHARE, Overview, Status
+from services.rollout.state import Change
+
+router = APIRouter(prefix="/policies", tags=["policies"], dependencies=[Depends(admin)])
+
+JSON_LINES = "application/x-ndjson"
+
+
+class Candidate(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    policy: Name
+
+
+class Canary(Candidate):
+    share: float = Field(default=DEFAULT_SHARE, gt=0, lt=1)
+
+
+class Promotion(Candidate):
+    force: StrictBool = False
+
+
+class Rollback(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    policy: Name | None = Field(default=None, description="Only if it has this name or version.")
+
+
+@router.get("")
+async def list_policies(request: Request) -> Overview:
+    """The policies there are, and each profile's status."""
+    return await gateway_of(request).rollout.overview()
+
+
+@router.get("/{profile}")
+async def policy_status(profile: str, request: Request) -> Status:
+    """What is in force and on trial, the canary's evidence so far, and the history."""
+    return await gateway_of(request).rollout.status(profile)
+
+
+@router.get("/{profile}/estimate")
+async def estimate(
+    profile: str,
+    policy: Name,
+    request: Request,
+    last: Annotated[int, Query(ge=1, le=LATEST)] = LATEST,
+) -> Forecast:
+    """Predict a policy's reward and limits from the latest logged decisions."""
+    return await gateway_of(request).rollout.estimate(profile, policy, last)
+
+
+@router.post("/{profile}/shadow")
+async def shadow(profile: str, body: Candidate, request: Request) -> Change:
+    """Record what a policy would choose. It serves nothing and makes no model call."""
+    return await gateway_of(request).rollout.start(profile, body.policy, None)
+
+
+@router.post("/{profile}/canary")
+async def canary(profile: str, body: Canary, request: Request) -> Change:
+    """Give a policy a random share. It rolls back if it breaks a limit or is clearly worse."""
+    return await gateway_of(request).rollout.start(profile, body.policy, body.share)
+
+
+@router.post("/{profile}/promote")
+async def promote(profile: str, body: Promotion, request: Request) -> Change:
+    """Put a policy in force. Without the evidence or `force`, the reply is a 409."""
+    return await gateway_of(request).rollout.promote(profile, body.policy, body.force)
+
+
+@router.post("/{profile}/rollback")
+async def rollback(profile: str, request: Request, body: Rollback | None = None) -> Change:
+    """End the shadow or canary or, if there is none, undo the last promotion."""
+    return await gateway_of(request).rollout.rollback(profile, body.policy if body else None)
+
+
+@router.get(
+    "/{profile}/decisions",
+    response_class=StreamingResponse,
+    responses={200: {"content": {JSON_LINES: {}}}},
+)
+async def export_decisions(profile: str, request: Request) -> StreamingResponse:
+    """The logged decisions as JSON Lines, oldest first."""
+    rollout = gateway_of(request).rollout
+    lines = export(rollout.journal.store, [rollout.catalog.profile(profile).name])
+    first = await anext(lines, b"")  # while a failure can still have its own status
+
+    async def body() -> AsyncIterator[bytes]:
+        yield first
+        async for line in lines:
+            yield line
+
+    return StreamingResponse(body(), media_type=JSON_LINES)

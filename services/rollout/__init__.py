@@ -1,0 +1,1 @@
+"""Changing the policy in force: estimates from the log, shadows, canaries and promotion."""

@@ -1,0 +1,82 @@
+"""The policies that a profile could serve, and a copy of every version that it was given."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from policies.config import Config
+from policies.policy import Policy
+from policies.profiles import Profile
+from services.errors import DamagedData, NotFound
+from services.evaluation import artifacts
+from services.evaluation.artifacts import BUILT_IN_POLICIES, Artifact
+from services.rollout.state import Release, State
+
+
+@dataclass(frozen=True)
+class Contender:
+    profile: Profile
+    """With the actions that the policy brings."""
+    policy: Policy
+    artifact: Artifact | None = None
+
+    @property
+    def release(self) -> Release:
+        return Release(policy=self.policy.name, version=(self.artifact or self.policy).version)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    data_dir: Path
+    config: Config
+    """As the file has it."""
+    load: Callable[[Profile, Artifact | None], tuple[Profile, Policy]]
+    prepare: Callable[[Sequence[Profile]], Awaitable[None]]
+    """Builds and loads what profiles need, or raises if they cannot be served."""
+
+    def names(self) -> list[str]:
+        return [*BUILT_IN_POLICIES, *artifacts.artifact_names(self.data_dir)]
+
+    def profile(self, name: str | None) -> Profile:
+        profiles = self.config.profiles
+        if (profile := profiles.get(self.config.default_profile if name is None else name)) is None:
+            raise NotFound(f"No profile is named {name!r:.80}. Try one of: {', '.join(profiles)}.")
+        return profile
+
+    async def latest(self, profile: Profile, name: str) -> Contender:
+        return await self._open(profile, name, lambda: artifacts.load_artifact(self.data_dir, name))
+
+    async def released(self, profile: Profile, release: Release) -> Contender:
+        return await self._open(profile, release.policy, lambda: self._kept(release))
+
+    async def in_force(self, profile: Profile, state: State) -> Contender:
+        if state.in_force:
+            return await self.released(profile, state.in_force)
+        return await self.latest(profile, profile.policy)
+
+    async def keep(self, contender: Contender) -> None:
+        """Readies it for every replica, and safe from later training under the same name."""
+        await self.prepare([contender.profile])
+        if artifact := contender.artifact:
+            await asyncio.to_thread(artifacts.write_model, self._path(artifact.version), artifact)
+
+    async def _open(self, profile: Profile, name: str, read: Callable[[], Artifact]) -> Contender:
+        def work() -> Contender:
+            artifact = None if name in BUILT_IN_POLICIES else read()
+            return Contender(*self.load(profile.but(policy=name), artifact), artifact)
+
+        return await asyncio.to_thread(work)
+
+    def _kept(self, release: Release) -> Artifact:
+        path = self._path(release.version)
+        if not path.is_file():
+            raise DamagedData(
+                f"{path}, the copy of the policy {release.policy}, is missing. Every replica "
+                "and the command line must share one RAGDIAL_DATA_DIR."
+            )
+        artifact = artifacts.read_model(path, Artifact, artifacts.FORMAT)
+        return artifact.model_copy(update={"name": release.policy})
+
+    def _path(self, version: str) -> Path:
+        return self.data_dir / "policies" / "versions" / f"{version}.json"

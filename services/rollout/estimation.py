@@ -1,0 +1,197 @@
+"""A candidate's reward and limits as the log predicts them, and what that means."""
+
+from collections.abc import Sequence
+from dataclasses import astuple
+from functools import cached_property
+
+import numpy as np
+from pydantic import BaseModel
+
+from bandits.off_policy import MAX_UNCOVERED, Interval, Reweighting, interval
+from policies.measures import LIMITED, Floats, Measure, worth
+from policies.reward import Weights
+from services.rollout.catalog import Contender
+from services.rollout.log import ENOUGH, Entry, Log
+from services.rollout.replay import Choices, Replay
+from services.rollout.verdicts import Finding, Verdict, weigh
+
+MOSTLY_JUDGED = 0.9
+
+
+class Forecast(BaseModel):
+    """Intervals are 95% ones. A figure that the log cannot give is null or absent."""
+
+    profile: str
+    policy: str
+    version: str
+    against: str
+    verdict: Verdict
+    reason: str
+    decisions: int = 0
+    feedback: int = 0
+    effective_feedback: float = 0
+    """How many verdicts on the candidate itself the log is worth."""
+    uncovered: float | None = None
+    """The share of its choices that the log had no chance of trying."""
+    agreement: float | None = None
+    """The share of requests on which it chooses as the policy in force does."""
+    actions: dict[str, float] = {}
+    reward: dict[str, Interval] = {}
+    """By estimator."""
+    gain: Interval | None = None
+    values: dict[str, Interval] = {}
+    """By the name of the limit that would bound it."""
+    values_in_force: dict[str, Interval] = {}
+    limits: dict[str, float]
+    self_taught: bool = False
+    warnings: list[str] = []
+
+
+class Outlook:
+    """What the log says of one policy."""
+
+    def __init__(self, log: Log, target: Floats, weights: Weights) -> None:
+        self._log, self._weights = log, weights
+        self.measured = log.reweighting(target, judged=False)
+        self.judged = log.reweighting(target, judged=True)
+
+    @cached_property
+    def unrated(self) -> bool:
+        """Whether it often answers, or often refuses, where nobody judged that kind of reply."""
+        return bool((self.judged.weights * self._log.guessed).mean() > MAX_UNCOVERED)
+
+    @property
+    def has_reward(self) -> bool:
+        return self.judged.effective >= ENOUGH and not self.unrated
+
+    def reward(self) -> dict[str, Interval]:
+        if not self.has_reward:
+            return {}
+        view = self.judged
+        terms = {
+            "inverse_propensity": view.inverse_propensity(self._rewards),
+            "self_normalised": view.self_normalised(self._rewards),
+            "doubly_robust": self._reward_terms,
+        }
+        span = self._weights.span
+        return {
+            name: interval(t, span, view.effective, view.uncovered) for name, t in terms.items()
+        }
+
+    def gain_over(self, other: "Outlook") -> Interval | None:
+        if not (self.has_reward and other.has_reward):
+            return None
+        return interval(
+            self._reward_terms - other._reward_terms,
+            self._weights.span,
+            min(self.judged.effective, other.judged.effective),
+            self.judged.uncovered + other.judged.uncovered,
+        )
+
+    def values(self) -> dict[str, Interval]:
+        if self.measured.effective < ENOUGH:
+            return {}
+        found = {}
+        for name, measures in LIMITED.items():
+            if name == "wrong_rate" and not self.has_reward:
+                continue
+            view = self.judged if name == "wrong_rate" else self.measured
+            values, rate = self._log.measures[:, measures].sum(axis=1), name.endswith("_rate")
+            # The dearest reply of any action would say little about this policy's own.
+            span = 1 if rate else np.average(values, weights=view.weights)
+            raw = interval(self._terms(view, values), span, view.effective, view.uncovered)
+            found[name] = Interval(*np.clip(astuple(raw), 0, 1 if rate else None).tolist())
+        latencies = self._log.measures[:, Measure.LATENCY_MS]
+        return found | {"p95_ms": self.measured.quantile(latencies, 0.95)}
+
+    @cached_property
+    def _rewards(self) -> Floats:
+        return self._log.measures @ worth(self._weights)
+
+    @cached_property
+    def _reward_terms(self) -> Floats:
+        return self._terms(self.judged, self._rewards)
+
+    def _terms(self, view: Reweighting, values: Floats) -> Floats:
+        return view.doubly_robust(values, self._log.predicted(values))
+
+
+def forecast(
+    entries: Sequence[Entry], replay: Replay, candidate: Contender, incumbent: Contender
+) -> Forecast:
+    log, profile = Log.of(replay.fair(entries, candidate)), candidate.profile
+    blank = Forecast(
+        profile=profile.name,
+        **candidate.release.model_dump(),
+        against=incumbent.policy.name,
+        verdict="not_enough_data",
+        reason="Not enough data: the log holds no decision that could speak for it yet.",
+        limits=profile.limits.declared,
+    )
+    if not len(log):
+        return blank
+    new, old = replay.choices(log, candidate, is_candidate=True), replay.choices(log, incumbent)
+    ours, theirs = (Outlook(log, side.target, profile.weights) for side in (new, old))
+    gain, values, values_in_force = ours.gain_over(theirs), ours.values(), theirs.values()
+    finding = weigh(gain, profile.limits.declared, values, values_in_force)
+    if finding.verdict == "not_enough_data":
+        lacking = (theirs, old, incumbent) if ours.has_reward else (ours, new, candidate)
+        finding = Finding(finding.verdict, f"Not enough data: {_shortfall(log, *lacking)}")
+    figures = {
+        "decisions": len(log),
+        "feedback": log.feedback,
+        "effective_feedback": ours.judged.effective,
+        "uncovered": ours.measured.uncovered,
+        "agreement": float(np.minimum(new.target, old.target).sum(axis=1).mean()),
+        "actions": new.shares,
+        "reward": ours.reward(),
+        "gain": gain,
+        "values": values,
+        "values_in_force": values_in_force,
+        "self_taught": new.self_taught,
+        "warnings": _warnings(log, new) if ours.has_reward else [],
+    }
+    return blank.model_copy(update=finding._asdict() | figures)
+
+
+def _shortfall(log: Log, outlook: Outlook, choices: Choices, contender: Contender) -> str:
+    name, actions = contender.policy.name, contender.profile.by_name
+    if (uncovered := outlook.measured.uncovered) > MAX_UNCOVERED:
+        new = [n for n in choices.shares if log.column(actions[n]) == len(log.actions)]
+        which = f", such as {', '.join(new[:3])}" if new else ""
+        return (
+            f"{uncovered:.0%} of the choices of {name} are ones that the log never tried{which}. "
+            "A canary is the way to get evidence."
+        )
+    if outlook.unrated:
+        return "either no answer or no refusal has feedback, and the reward needs both."
+    return (
+        f"the log is worth {outlook.judged.effective:.0f} verdicts on {name}, and {ENOUGH} are "
+        "needed. Wait for more feedback, or run a canary."
+    )
+
+
+def _warnings(log: Log, choices: Choices) -> list[str]:
+    warnings = []
+    if log.known.mean() < MOSTLY_JUDGED:
+        kinds = {"answers": Measure.RIGHT, "refusals": Measure.RIGHTLY_REFUSED}
+        rates = " and ".join(
+            f"{log.known[rows].mean():.0%} of {label}"
+            for label, kind in kinds.items()
+            if (rows := log.kinds == kind).any()
+        )
+        warnings.append(
+            f"Feedback came for {rates}, which is allowed for. If users rate wrong replies more "
+            "or less readily than right ones, reward and wrong_rate are off: no log can show that."
+        )
+    if len(log.models) > 1:
+        warnings.append(
+            f"The log mixes answers of {' and '.join(log.models[:3])}. Use --last to keep to "
+            "the decisions since the model changed."
+        )
+    if choices.self_taught:
+        warnings.append(
+            "This policy learnt from the log that judges it, so the figures flatter it. "
+            "A shadow or a canary can earn it a promotion."
+        )
+    return warnings

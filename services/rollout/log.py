@@ -1,0 +1,196 @@
+"""Logged decisions as arrays."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bandits.off_policy import Labels, Reweighting, cross_predict, fill_missing, unobserved
+from policies.actions import Action
+from policies.decision import Record
+from policies.measures import Floats, Measure
+from policies.predictors import Scaler, feature_vector
+
+LATEST = 100_000
+"""How many decisions are read, unless told otherwise. It bounds the memory."""
+ENOUGH = 30
+"""The fewest effective observations from which anything is estimated."""
+
+
+class Entry(NamedTuple):
+    """What estimating and training need of a record, in a fraction of its memory."""
+
+    id: str
+    time: float
+    profile: str
+    logger: tuple[str, str]
+    """The policy that decided, and its version."""
+    action: Action
+    probabilities: Mapping[str, float]
+    features: Mapping[str, float]
+    question: str | None
+    trial: str | None
+    shadow: Mapping[str, float] | None
+    kind: Measure
+    """`RIGHT` if it answered, `RIGHTLY_REFUSED` if it refused, or `FAILED`."""
+    quality: float | None
+    spent: tuple[float, float, float]
+    model: str | None
+    """The default model, if that is what answered."""
+
+    @classmethod
+    def of(cls, record: Record) -> "Entry | None":
+        """None if the caller pinned or narrowed the choice, or never reported the outcome."""
+        decision, outcome = record.decision, record.outcome
+        if decision.pinned or decision.ceilings or outcome is None:
+            return None
+        kind = Measure.RIGHTLY_REFUSED if outcome.refused else Measure.RIGHT
+        return cls(
+            decision.id,
+            decision.time,
+            decision.profile,
+            (decision.policy, decision.version),
+            _shared(decision.action),
+            decision.probabilities,
+            decision.features,
+            record.question,
+            decision.trial,
+            decision.shadow,
+            Measure.FAILED if outcome.failed else kind,
+            1.0 if outcome.failed else record.quality,
+            (outcome.tokens, outcome.cost, outcome.latency_ms),
+            None if record.fallback or decision.action.model else outcome.model,
+        )
+
+
+def latest(entries: Iterable[Entry], count: int = LATEST) -> list[Entry]:
+    """Oldest first. A decision counts once, however many joined exports hold it."""
+    kept: dict[str, Entry] = {}
+
+    def newest() -> list[Entry]:
+        return sorted(kept.values(), key=lambda entry: entry.time)[-count:]
+
+    for entry in entries:
+        if entry.quality is not None or entry.id not in kept:
+            kept[entry.id] = entry
+        if len(kept) > 1.25 * count:
+            kept = {entry.id: entry for entry in newest()}
+    return newest()
+
+
+@dataclass(frozen=True)
+class Log:
+    """Every array has a row for each entry. Actions with equal settings share a column."""
+
+    entries: Sequence[Entry]
+    actions: tuple[Action, ...]
+    """Those that were tried. One more column stands for all that were not."""
+    taken: Labels
+    logged: Floats
+    stretches: Labels
+    _predictions: dict[bytes, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry]) -> "Log":
+        actions = {_settings(entry.action): entry.action for entry in entries}
+        columns = {settings: n for n, settings in enumerate(actions)}
+        taken = np.array([columns[_settings(entry.action)] for entry in entries], dtype=np.intp)
+
+        # Probabilities go by name, and a name means one thing only until it is redefined.
+        meanings: list[dict[str, int]] = [{}]
+        numbers: dict[object, int] = {}
+        stretches, eras = [], []
+        for entry, column in zip(entries, taken.tolist(), strict=True):
+            if meanings[-1].setdefault(entry.action.name, column) != column:
+                meanings.append(meanings[-1] | {entry.action.name: column})
+            eras.append(meanings[-1])
+            key = (entry.profile, entry.logger, entry.trial, len(meanings))
+            stretches.append(numbers.setdefault(key, len(numbers)))
+
+        logged = np.zeros((len(entries), len(actions) + 1))
+        for row, entry, era in zip(logged, entries, eras, strict=True):
+            for name in entry.probabilities.keys() & era.keys():
+                row[era[name]] += entry.probabilities[name]
+        return cls(entries, tuple(actions.values()), taken, logged, np.array(stretches))
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def column(self, action: Action) -> int:
+        tried = [_settings(action) for action in self.actions]
+        return [*tried, _settings(action)].index(_settings(action))
+
+    def reweighting(self, target: Floats, *, judged: bool) -> Reweighting:
+        """`judged` is for the values that need feedback."""
+        known = self.known if judged else np.ones(len(self), dtype=bool)
+        return Reweighting(target, self.logged, self.taken, self.stretches, known)
+
+    @cached_property
+    def kinds(self) -> Labels:
+        return np.array([entry.kind for entry in self.entries], dtype=np.intp)
+
+    @cached_property
+    def known(self) -> NDArray[np.bool_]:
+        """A failure needs no feedback to be judged."""
+        return np.array([entry.quality is not None for entry in self.entries])
+
+    @property
+    def feedback(self) -> int:
+        return int(self.known[self.kinds != Measure.FAILED].sum())
+
+    @cached_property
+    def guessed(self) -> NDArray[np.bool_]:
+        """Answers or refusals of a stretch in which none like them was judged."""
+        return unobserved(self.known, self._strata)
+
+    @cached_property
+    def measures(self) -> Floats:
+        """By row and `Measure`. Missing feedback is made up for, so only means make sense."""
+        verdicts = np.array([entry.quality for entry in self.entries], dtype=float)
+        quality = fill_missing(verdicts, self._strata, self.kinds, self.taken)
+        found, rows = np.zeros((len(self), len(Measure))), np.arange(len(self))
+        found[rows, self.kinds + 1] = 1 - quality  # each kind's wrong form follows its right one
+        found[rows, self.kinds] = quality
+        found[:, Measure.TOKENS :] = [entry.spent for entry in self.entries]
+        return found
+
+    @cached_property
+    def models(self) -> list[str]:
+        return sorted({entry.model for entry in self.entries if entry.model})
+
+    def predicted(self, values: Floats) -> Floats:
+        """By row and action: what a model that never saw the row expects."""
+        if (key := values.tobytes()) not in self._predictions:
+            actions = self.logged.shape[1]
+            self._predictions[key] = cross_predict(self._scaled, self.taken, values, actions)
+        return self._predictions[key]
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for entry in self.entries for name in entry.features))
+
+    @cached_property
+    def features(self) -> Floats:
+        return np.array([feature_vector(e.features, self.feature_names) for e in self.entries])
+
+    @cached_property
+    def _scaled(self) -> Floats:
+        return Scaler.fit(self.features)(self.features)
+
+    @property
+    def _strata(self) -> Labels:
+        """Users rate refusals and answers at different rates, and those rates change."""
+        return self.stretches * len(Measure) + self.kinds
+
+
+@cache
+def _shared(action: Action) -> Action:
+    return action
+
+
+@cache
+def _settings(action: Action) -> str:
+    return repr(action.settings)

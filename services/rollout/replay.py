@@ -1,0 +1,109 @@
+"""Asks a policy what it would have chosen for each logged question. It generates nothing."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from policies.governor import Governor
+from policies.ledger import Ledger
+from policies.measures import Floats
+from policies.policy import Situation
+from services.errors import Conflict
+from services.rollout.catalog import Contender
+from services.rollout.log import Entry, Log
+
+PROBES = 50
+
+
+class Choices(NamedTuple):
+    target: Floats
+    """Probabilities, by the log's rows and columns."""
+    shares: dict[str, float]
+    """Their means, by the policy's own names for the actions."""
+    self_taught: bool
+    """Whether they rest on the very outcomes that would judge them."""
+
+
+class _TextMissing(Conflict):
+    pass
+
+
+@dataclass(frozen=True)
+class _Logged:
+    """What the log holds of a question. The rest is worked out again from its text."""
+
+    entry: Entry
+    inquire: Callable[[str], Situation]
+
+    @property
+    def features(self) -> Mapping[str, float]:
+        return self.entry.features or self._again().features
+
+    @property
+    def embedding(self) -> NDArray[np.float32]:
+        return self._again().embedding
+
+    def _again(self) -> Situation:
+        if self.entry.question is None:
+            raise _TextMissing(
+                "This estimate needs the questions' text, which RAGDIAL_STORE_TEXT=false keeps "
+                "out of the log. Run the policy as a canary, or as a shadow and estimate again."
+            )
+        return self.inquire(self.entry.question)
+
+
+class Replay:
+    def __init__(
+        self, ledger: Ledger, inquire: Callable[[str], Situation], shadow: str | None = None
+    ) -> None:
+        """`shadow` is the id of the candidate's shadow, if one is running."""
+        self._ledger = ledger
+        self._inquire = lru_cache(256)(inquire)
+        self._shadow = shadow
+
+    def fair(self, entries: Sequence[Entry], candidate: Contender) -> Sequence[Entry]:
+        """Only those that its shadow watched, if asking it now would flatter it or cannot be done.
+
+        A shadow chose before each outcome was known.
+        """
+        if self._shadow is None:
+            return entries
+        with suppress(_TextMissing):
+            if not self._learns(candidate, entries):
+                return entries
+        return [entry for entry in entries if entry.trial == self._shadow]
+
+    def choices(self, log: Log, contender: Contender, *, is_candidate: bool = False) -> Choices:
+        governor = Governor(contender.profile.but(holdout=0), contender.policy)
+        columns = {action.name: log.column(action) for action in contender.profile.actions}
+        target, shares, asked = np.zeros_like(log.logged), Counter[str](), []
+        for row, entry in zip(target, log.entries, strict=True):
+            chances = entry.shadow if is_candidate and entry.trial == self._shadow else None
+            if chances is None or not chances.keys() <= columns.keys():
+                asked.append(entry)
+                chances = self._ask(governor, entry)
+            for name, chance in chances.items():
+                row[columns[name]] += chance
+            shares.update(chances)
+        means = {name: total / len(target) for name, total in shares.most_common()}
+        return Choices(target, means, is_candidate and self._learns(contender, asked))
+
+    def _ask(self, governor: Governor, entry: Entry) -> Mapping[str, float]:
+        try:
+            return governor.choose(_Logged(entry, self._inquire), self._ledger).probabilities
+        except _TextMissing:
+            its_own = entry.logger == (governor.policy.name, governor.policy.version)
+            if its_own and entry.probabilities.keys() <= governor.profile.by_name.keys():
+                return entry.probabilities
+            raise
+
+    def _learns(self, contender: Contender, entries: Sequence[Entry]) -> bool:
+        choose, blank = contender.policy.choose, Ledger()
+        probes = (_Logged(entry, self._inquire) for entry in entries[:: len(entries) // PROBES + 1])
+        return any(choose(probe, self._ledger) != choose(probe, blank) for probe in probes)
