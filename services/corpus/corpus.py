@@ -109,6 +109,10 @@ class Corpus:
         """No document was ever added."""
         return not self._manifest_path.exists()
 
+    def is_indexed(self, size: int | None = None) -> bool:
+        """Whether `edition` would find its index ready, and so build nothing."""
+        return self._shelf.index_path(self.manifest, size).exists()
+
     def edition(self, size: int | None = None) -> Edition:
         """Builds the index on the first use of a chunk size, and keeps it current from then on."""
         edition = self._editions.get(size)
