@@ -1,6 +1,6 @@
 """Sweeps the depth-and-refusal paper's five actions with its own retrieval and state.
 
-    python -m benchmarks.paper dev-v2.0.json --sample 2000
+    python -m benchmarks.paper dev-v2.0.json unseen.jsonl
 
 The paper ranks whole paragraphs with rank-bm25. All that follows retrieval is ragdial's serving
 path. The sweep is saved as `paper`, for `python -m benchmarks.routing` to report on.
@@ -22,7 +22,6 @@ from app.settings import load_settings
 from policies.actions import ACTION_SETS
 from policies.features import question_features, score_features
 from services.evaluation.questions import read_questions
-from services.evaluation.splits import sample
 from services.evaluation.sweeping import Sweeper
 from services.evaluation.sweeps import save_sweep, sweep_path
 from services.retrieval.passages import Context, Passage
@@ -49,14 +48,14 @@ class PaperInquiry:
         return Context.of([[passage] for passage in passages])
 
 
-async def main(questions, count):
-    articles = json.loads(questions.read_bytes())["data"]
+async def main(squad, questions):
+    articles = json.loads(squad.read_bytes())["data"]
     paragraphs = [part["context"] for article in articles for part in article["paragraphs"]]
     index, settings = BM25Okapi([words(text) for text in paragraphs]), load_settings()
     with progress() as show:
         pipeline, _ = cached_pipeline(settings, show)
         pipeline.inquire = partial(PaperInquiry, pipeline.corpus.embedder, paragraphs, index)
-        profile, asked = pipeline.config.profiles["cheap"], sample(read_questions(questions), count)
+        profile, asked = pipeline.config.profiles["cheap"], read_questions(questions)
         async with aclosing(pipeline):
             sweeper = Sweeper(pipeline, profile, ACTION_SETS["depth"], asked)
             sweep = await sweeper.run(2, partial(show, "Sweeping"))
@@ -65,7 +64,7 @@ async def main(questions, count):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("squad", type=Path, help="gives the paragraphs")
     parser.add_argument("questions", type=Path)
-    parser.add_argument("--sample", type=int, default=2000)
     arguments = parser.parse_args()
-    asyncio.run(main(arguments.questions, arguments.sample))
+    asyncio.run(main(arguments.squad, arguments.questions))

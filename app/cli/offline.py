@@ -10,6 +10,8 @@ from services.errors import InvalidInput
 
 if TYPE_CHECKING:
     from app.settings import Settings
+    from policies.actions import Action
+    from policies.config import Config
     from services.corpus.shelf import Progress
     from services.evaluation.cache import CachedGenerator
     from services.evaluation.study import Findings, Study
@@ -42,6 +44,18 @@ def cached_pipeline(settings: "Settings", show: "Progress") -> "tuple[Pipeline, 
     cache = CachedGenerator(pipeline.generator, settings.data_dir / "calls.db", str(url or ""))
     pipeline.generator = cache
     return pipeline, cache
+
+
+def named_actions(config: "Config", wanted: str) -> "tuple[Action, ...]":
+    """Sets and actions by name, with commas between."""
+    from policies.actions import ACTION_SETS
+
+    try:
+        names = wanted.replace(",", " ").split() or [wanted]
+        sets = [config.action_set(name if name in ACTION_SETS else [name]) for name in names]
+    except ValueError as error:
+        raise InvalidInput(f"--actions: {error}. The sets are {', '.join(ACTION_SETS)}.") from error
+    return tuple(dict.fromkeys(action for actions in sets for action in actions))
 
 
 def open_study(settings: "Settings", sweep: str, profiles: Sequence[str] | None) -> "Study":

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from app.cli.common import JsonFlag, print_json
-from app.cli.offline import QuestionsFile
+from app.cli.offline import QuestionsFile, warn
 
 
 def score(
@@ -22,11 +22,13 @@ def score(
     ragdial score dev-v2.0.json predictions.json
     """
     from services.evaluation.predictions import read_predictions, score_predictions
-    from services.evaluation.questions import read_questions
+    from services.evaluation.questions import doubts, read_questions
 
-    scores = score_predictions(read_questions(questions), read_predictions(predictions))
+    asked = read_questions(questions)
+    warn(doubts(asked))
+    scores = score_predictions(asked, read_predictions(predictions))
     if scores["missing"]:
-        typer.echo(f"warning: {scores['missing']} questions have no prediction: wrong.", err=True)
+        warn([f"{scores['missing']} of the questions have no prediction, and count as wrong."])
     if as_json:
         print_json(scores)
         return

@@ -8,12 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from app.cli.common import JsonFlag, print_json, progress
-from app.cli.offline import DEFAULT_SWEEP, QuestionsFile, cached_pipeline, print_table, warn
+from app.cli.offline import (
+    DEFAULT_SWEEP,
+    QuestionsFile,
+    cached_pipeline,
+    named_actions,
+    print_table,
+    warn,
+)
 from services.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from policies.actions import Action
-    from policies.config import Config
     from services.evaluation.sweeps import Sweep
 
 
@@ -50,7 +55,8 @@ def sweep(
     from app import wiring
     from app.settings import load_config, load_settings
     from services.evaluation import splits
-    from services.evaluation.questions import read_questions
+    from services.evaluation.cache import CachedJudge
+    from services.evaluation.questions import doubts, read_questions
     from services.evaluation.sweeping import Sweeper
     from services.evaluation.sweeps import save_sweep, sweep_path
 
@@ -58,13 +64,15 @@ def sweep(
     config, path = load_config(settings), sweep_path(settings.data_dir, name)
     if (chosen := config.profiles.get(profile or config.default_profile)) is None:
         raise InvalidInput(f"No profile is named {profile!r}: use {', '.join(config.profiles)}.")
-    swept = chosen.actions if actions is None else _actions(config, actions)
+    swept = chosen.actions if actions is None else named_actions(config, actions)
     asked = read_questions(questions)
+    warn(doubts(asked))
     asked = splits.sample(asked, sample) if sample else asked
 
     async def run() -> dict[str, Any]:
         with progress() as show:
             pipeline, cache = cached_pipeline(settings, show)
+            pipeline.judge = pipeline.judge and CachedJudge(pipeline.judge, cache)
             async with aclosing(pipeline):
                 wiring.require_honoured(swept, cache, "The sweep")
                 pipeline.corpus.prepare({action.chunk_size for action in swept})
@@ -95,17 +103,6 @@ def sweep(
         warn([f"{failed} calls failed. Run the same command again to retry them."])
         if failed == len(asked) * repeats * sum(action.mode != "refuse" for action in swept):
             raise typer.Exit(1)
-
-
-def _actions(config: "Config", wanted: str) -> "tuple[Action, ...]":
-    from policies.actions import ACTION_SETS
-
-    try:
-        names = wanted.replace(",", " ").split() or [wanted]
-        sets = [config.action_set(name if name in ACTION_SETS else [name]) for name in names]
-    except ValueError as error:
-        raise InvalidInput(f"--actions: {error}. The sets are {', '.join(ACTION_SETS)}.") from error
-    return tuple(dict.fromkeys(action for actions in sets for action in actions))
 
 
 def _summary(done: "Sweep") -> dict[str, Any]:

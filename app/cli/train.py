@@ -1,12 +1,14 @@
 """`ragdial train`."""
 
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from app.cli.common import JsonFlag, print_json, progress
 from app.cli.offline import DEFAULT_SWEEP, ProfileNames, SweepName, open_study, print_findings, warn
+from services.errors import InvalidInput
 
 
 def train(
@@ -18,6 +20,10 @@ def train(
         str | None, typer.Option(help="What a profile's `policy` calls it. Unset, the objective.")
     ] = None,
     sweep: SweepName = DEFAULT_SWEEP,
+    log: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Learn from what `ragdial policy export` wrote instead."),
+    ] = None,
     profiles: ProfileNames = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="For the argmax objectives.")] = 0,
     as_json: JsonFlag = False,
@@ -32,6 +38,13 @@ def train(
     from services.evaluation.artifacts import artifact_path, save_artifact
     from services.evaluation.training import Recipe
 
+    if log:
+        from app.cli.train_log import train_on_log
+
+        if objective != "reward":
+            raise InvalidInput(f"{objective} needs every action's outcome, which only a sweep has.")
+        train_on_log(log, name or objective, profiles or (), as_json)
+        return
     settings, recipe = load_settings(), Recipe(name or objective, objective, seed)
     path = artifact_path(settings.data_dir, recipe.name)
     study = open_study(settings, sweep, profiles)

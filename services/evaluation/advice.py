@@ -33,7 +33,7 @@ def advise(evaluation: Evaluation) -> Advice:
             if fixed.broken_limits
             else f"It earns {best.gain.reward:+.3f} more reward than the best fixed action."
         )
-        toml = _toml(profile.name, {"policy": best.name})
+        toml = profile_toml(profile.name, {"policy": best.name})
         return Advice(best.name, f"Use the policy {best.name}.", f"{_figures(best)} {why}", toml)
 
     name = evaluation.best_fixed.name
@@ -50,7 +50,9 @@ def advise(evaluation: Evaluation) -> Advice:
         reason += f" Even this action breaks {_limits(fixed.broken_limits)}."
     if collapsed(fixed):
         reason += " It refuses most answerable questions: a `refusal_rate` limit would stop that."
-    return Advice("fixed", f"Use the fixed action {name}.", reason, _toml(profile.name, settings))
+    return Advice(
+        "fixed", f"Use the fixed action {name}.", reason, profile_toml(profile.name, settings)
+    )
 
 
 def collapsed(result: Result) -> bool:
@@ -101,7 +103,7 @@ def _limits(reached: Mapping[str, float]) -> str:
     return " and ".join(f"the limit on {limit} (at {v:.4g})" for limit, v in reached.items())
 
 
-def _toml(profile: str, settings: Mapping[str, object]) -> str:
+def profile_toml(profile: str, settings: Mapping[str, object]) -> str:
     def quoted(value: object) -> str:
         return json.dumps(value, ensure_ascii=False)
 

@@ -1,6 +1,7 @@
 """Model calls kept on disk, so that none is paid for twice."""
 
 import asyncio
+import copy
 import hashlib
 import json
 import sqlite3
@@ -15,6 +16,7 @@ from weakref import WeakValueDictionary
 from services.errors import DamagedData, StoreUnavailable
 from services.files import require_format
 from services.generation.generator import Generator, Reply, Task, TextSink
+from services.generation.guard import Judge
 
 FORMAT = 1
 
@@ -64,6 +66,13 @@ class CachedGenerator:
                 CREATE TABLE IF NOT EXISTS calls (key TEXT PRIMARY KEY, reply TEXT, ms REAL);
             """)
 
+    def around(self, other: Generator) -> "CachedGenerator":
+        """Keeps a local generator's calls in the same file, and counts them apart."""
+        twin = copy.copy(self)
+        twin.name, twin.model, twin.knobs = other.name, other.model, other.knobs
+        twin._inner, twin._server, twin.paid = other, "", 0
+        return twin
+
     def key(self, task: Task, sample: int = 0) -> str:
         """Equal for two calls exactly when one may stand in for the other."""
         random = task.temperature > 0 and "temperature" in self.knobs
@@ -100,7 +109,7 @@ class CachedGenerator:
     async def _call(self, key: str, task: Task, on_text: TextSink | None) -> tuple[Reply, float]:
         started = time.perf_counter()
         reply = await self._inner.generate(task, on_text)
-        ms = 1000 * (time.perf_counter() - started)
+        ms = 1000 * (time.perf_counter() - started) + reply.reused_ms
         with self._explained():
             row = (key, json.dumps(asdict(reply)), ms)
             self._db.execute("INSERT OR IGNORE INTO calls VALUES (?, ?, ?)", row)
@@ -119,3 +128,13 @@ class CachedGenerator:
             raise StoreUnavailable(f"Cannot use the call cache {self._path}: {error}.") from error
         except sqlite3.DatabaseError as error:
             raise DamagedData(f"{self._path} is damaged ({error}). Delete it.") from error
+
+
+class CachedJudge(Judge):
+    """So that a resumed sweep does not read every passage again."""
+
+    def __init__(self, judge: Judge, cache: CachedGenerator) -> None:
+        self._judge, self._cache = judge, cache
+
+    async def load(self) -> Generator:
+        return self._cache.around(await self._judge.load())

@@ -26,8 +26,6 @@ class Calibration:
     """What is worth routing between: the swept actions, and the best thresholds for each."""
     limits: dict[str, float]
     """The profile's, with any that cannot be met eased to the nearest value that can."""
-    bounds: Floats
-    """What to aim for on these questions, so that `limits` hold on others."""
 
 
 def burdens(outcomes: Floats, limits: dict[str, float]) -> Floats:
@@ -48,22 +46,43 @@ def bounds_of(limits: dict[str, float]) -> Floats:
 def calibrate(table: Table, profile: Profile) -> Calibration:
     families = [[swept, *_variants(table, swept)] for swept in usable(profile, table.actions)]
     candidates = [action for family in families for action in family]
-    starts = np.cumsum([0, *map(len, families)])
+    sizes = [len(family) for family in families]
     outcomes = table.outcomes(candidates)
 
     # A threshold must gain more than its standard error, or chance would pick one every time.
     rewards = outcomes @ worth(profile.weights)
-    gains = rewards - rewards[:, np.repeat(starts[:-1], np.diff(starts))]
+    gains = rewards - rewards[:, np.repeat(np.cumsum(sizes) - sizes, sizes)]
     credited = rewards.mean(axis=0) - 1.1 * gains.std(axis=0) / np.sqrt(len(table))
 
     limits = _achievable(outcomes, profile.limits.declared)
     loads = burdens(outcomes, limits)
-    mix, bounds = _with_margin(table, credited, loads, bounds_of(limits))
+    mix = safe_mix(table, credited, loads, limits)
     shares = {a: float(share) for a, share in zip(candidates, mix.shares, strict=True) if share}
-    priced = np.split(credited - loads.mean(axis=0) @ mix.prices, starts[1:-1])
-    best = [family[values.argmax()] for family, values in zip(families, priced, strict=True)]
+    priced = dict(zip(candidates, credited - loads.mean(axis=0) @ mix.prices, strict=True))
+    # A dear action does best alone by refusing early, but a router may want it to go ahead.
+    eager = [[a for a in family if a.min_evidence == family[0].min_evidence] for family in families]
+    best = [max(family, key=priced.__getitem__) for family in families + eager]
     shortlist = dict.fromkeys([*(family[0] for family in families), *best, *shares])
-    return Calibration(shares, tuple(shortlist), limits, bounds)
+    return Calibration(shares, tuple(shortlist), limits)
+
+
+def safe_mix(table: Table, rewards: Floats, loads: Floats, limits: dict[str, float]) -> Mix:
+    """Aims about a standard error inside each limit, so that it holds on other questions too.
+
+    `loads` are by row, option and limit, and some mix of the options must meet the limits.
+    """
+    means, bounds = loads.mean(axis=0), bounds_of(limits)
+    mix = best_mix(rewards, means, bounds)
+    assert mix is not None
+    for n in range(len(bounds)):
+        load = table.bootstrap.mean(loads[:, :, n] @ mix.shares)
+        error = ((load.high or load.mean) - load.mean) / 2
+        for margin in (error, error / 2, error / 4):
+            tighter = bounds - margin * (np.arange(len(bounds)) == n)
+            if safer := best_mix(rewards, means, tighter):
+                mix, bounds = safer, tighter
+                break
+    return mix
 
 
 def _variants(table: Table, swept: Action) -> list[Action]:
@@ -110,21 +129,3 @@ def _achievable(outcomes: Floats, declared: dict[str, float]) -> dict[str, float
             value *= 1 + 1e-5  # clear of the solver's tolerance
         kept[limit] = value
     return kept
-
-
-def _with_margin(
-    table: Table, rewards: Floats, loads: Floats, bounds: Floats
-) -> tuple[Mix, Floats]:
-    """Aim about one standard error inside each bound, where there is room to."""
-    means = loads.mean(axis=0)
-    mix = best_mix(rewards, means, bounds)
-    assert mix is not None
-    for n in range(len(bounds)):
-        load = table.bootstrap.mean(loads[:, :, n] @ mix.shares)
-        error = ((load.high or load.mean) - load.mean) / 2
-        for margin in (error, error / 2, error / 4):
-            tighter = bounds - margin * (np.arange(len(bounds)) == n)
-            if safer := best_mix(rewards, means, tighter):
-                mix, bounds = safer, tighter
-                break
-    return mix, bounds

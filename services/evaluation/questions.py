@@ -22,8 +22,12 @@ COLUMNS = {
     "question": re.compile(r"questions?|query"),
     "answer": re.compile(r"((expected|gold)?answers?|references?|groundtruths?)\d*"),
     "group": re.compile(r"group"),
+    "title": re.compile(r"title"),  # the article, where SQuAD's format was flattened into rows
     "id": re.compile(r"id"),
 }
+STAND_INS = frozenset({"n/a", "#n/a", "null", "nan", "-", "–", "—", "unanswerable", "no answer"})
+
+_FENCED = re.compile(r"(\s*)```\w*(.*)```\s*", re.DOTALL)
 
 Fields = Sequence[tuple[str, Any]]
 Row = tuple[str, Fields]
@@ -50,7 +54,7 @@ def read_questions(path: Path) -> list[Question]:
         raise InvalidInput(f"{path}, {error}") from error
     if not questions:
         raise InvalidInput(f"{path} holds no questions.")
-    return _with_distinct_ids(questions)
+    return _with_distinct_ids(_with_groups_respelt(questions))
 
 
 def read_text(path: Path) -> str:
@@ -61,7 +65,18 @@ def read_text(path: Path) -> str:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from error
     if len(data) > MAX_BYTES:
         raise TooLarge(f"{path} is over {MAX_BYTES // 10**6} MB. Use a sample of it.")
-    return UnicodeDammit(data, user_encodings=["utf-8"]).unicode_markup or ""
+    text = UnicodeDammit(data, user_encodings=["utf-8"]).unicode_markup or ""
+    return fenced[1] + fenced[2] if (fenced := _FENCED.fullmatch(text)) else text
+
+
+def doubts(questions: Sequence[Question]) -> list[str]:
+    """Warnings of answers that were probably meant to be empty."""
+    typed = Counter(a for q in questions for a in q.references if a.casefold() in STAND_INS)
+    return [
+        f"{answer!r} is taken as the right answer to {count} of the questions. "
+        "Where the documents hold no answer, leave it empty."
+        for answer, count in typed.items()
+    ]
 
 
 def _plain(label: str) -> str:
@@ -88,7 +103,7 @@ def _question(place: str, fields: Fields) -> Question:
         id=next(iter(found.get("id", [])), text),
         text=text,
         references=tuple(dict.fromkeys(found["answer"])),
-        group=_plain(next(iter(found.get("group", [])), text)),
+        group=next(iter(found.get("group") or found.get("title", [])), text),
     )
 
 
@@ -99,7 +114,14 @@ def _texts(value: Any, place: str) -> list[str]:
     items = [item.get("text", item) if isinstance(item, dict) else item for item in items]
     if not all(isinstance(item, str | None) for item in items):
         raise InvalidInput(f"{place} must be text, or a list of texts.")
-    return [item.replace("\r\n", "\n").strip() for item in items if item and item.strip()]
+    texts = (item.replace("\r\n", "\n").replace("\0", "").strip() for item in items if item)
+    return [text for text in texts if text]
+
+
+def _with_groups_respelt(questions: Sequence[Question]) -> list[Question]:
+    """Groups that differ only in case, spaces or punctuation take the first one's spelling."""
+    first: dict[str, str] = {}
+    return [replace(q, group=first.setdefault(_plain(q.group), q.group)) for q in questions]
 
 
 def _with_distinct_ids(questions: Sequence[Question]) -> list[Question]:
@@ -121,8 +143,10 @@ def json_values(text: str) -> Iterator[tuple[int, Any]]:
         try:
             value, end = decoder.raw_decode(text, found.start())
         except json.JSONDecodeError as error:
-            place = f"line {line}" if error.lineno == line else f"lines {line} to {error.lineno}"
-            raise InvalidInput(f"{place}: this is not valid JSON ({error.msg}).") from error
+            begun = f", in the value that starts on line {line}" if error.lineno > line else ""
+            raise InvalidInput(
+                f"line {error.lineno}: this is not valid JSON ({error.msg}{begun})."
+            ) from error
         except RecursionError as error:
             raise InvalidInput(f"line {line}: the JSON is nested too deeply.") from error
         yield line, value

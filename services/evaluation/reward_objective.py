@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
-from bandits.mixing import Mix, best_mix
+from bandits.mixing import Mix
 from policies.actions import Action
 from policies.measures import Floats, Measure, worth
 from policies.predictors import Predictor, Scaler, basis
 from policies.profiles import Profile
 from policies.trained import Plan, Rule, usable
-from services.evaluation.calibration import Calibration, burdens, calibrate
+from services.evaluation.calibration import Calibration, burdens, calibrate, safe_mix
 from services.evaluation.splits import folds
 from services.evaluation.table import Table
 
@@ -92,14 +92,12 @@ class _Planner:
             )
             priced = rewards - loads @ prices
             optimism = max(0.0, priced[seen].mean() - priced[unseen].mean())
-            used = np.maximum(loads[seen].mean(axis=0), loads[unseen].mean(axis=0))
+            used = loads[seen] + (loads[unseen] - loads[seen]).mean(axis=0).clip(min=0)
             options.append((rule, rewards[seen].mean() - optimism, used))
 
         def solve() -> Mix:
             _, earned, used = zip(*options, strict=True)
-            mix = best_mix(np.array(earned), np.array(used), calibration.bounds)
-            assert mix is not None, "the calibrated mix is among the options"
-            return mix
+            return safe_mix(self._table, np.array(earned), np.stack(used, axis=1), limits)
 
         for name in menu:
             offer(Rule(handicaps={name: 0}), np.zeros(len(limits)))

@@ -62,7 +62,8 @@ class Study:
         self._sweep, self.table = sweep, Table.of(sweep)
         if len(set(self.table.groups)) < 2:
             raise InvalidInput("Nothing can be held out from one question. Sweep more of them.")
-        if self.table.measures[:, :, Measure.FAILED].all():
+        failed = self.table.measures[:, :, Measure.FAILED]
+        if failed.any() and failed[:, [a.mode != "refuse" for a in sweep.actions]].all():
             raise InvalidInput(
                 "Every call in the sweep failed. Mend the generator and sweep again."
             )

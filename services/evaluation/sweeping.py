@@ -11,7 +11,7 @@ from itertools import product
 from policies.actions import Action
 from policies.profiles import Profile
 from policies.reward import Outcome
-from services.errors import GeneratorFailed, InvalidInput
+from services.errors import GeneratorFailed, InvalidInput, RagdialError
 from services.evaluation.artifacts import generator_id
 from services.evaluation.cache import CachedGenerator, metered
 from services.evaluation.questions import Question
@@ -23,6 +23,8 @@ from services.retrieval.inquiry import Inquiry
 
 OnProgress = Callable[[float], object]
 CHARACTERS_PER_TOKEN = 4
+FAILURES_IN_A_ROW = 100
+"""So many say that the generator is down, and nothing about the actions."""
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,7 @@ class Sweeper:
     questions: Sequence[Question]
     repeats: int = 1
     _logged: set[str] = field(default_factory=set, init=False)
+    _failures: int = field(default=0, init=False)
 
     async def bill(self, cache: CachedGenerator, on_progress: OnProgress) -> Bill:
         """Builds every context, and calls no model."""
@@ -107,27 +110,45 @@ class Sweeper:
             with metered(sample) as meter:
                 result = await pipeline.run(inquiry, action, self.profile, measure=True)
         except (GeneratorFailed, InvalidInput) as error:
-            if error.code not in self._logged:
-                self._logged.add(error.code)
-                log.warning("A call of %s failed, and the sweep goes on: %s", action.name, error)
+            self._note(action, error)
             outcome = Outcome(failed=True, latency_ms=search_ms + elapsed_ms(started))
             return Trial(outcome=outcome, error=str(error))
+        if result.outcome.model:
+            self._failures = 0
 
-        scorer, embed = pipeline.scorer(self.profile), pipeline.corpus.embedder.embed
+        scorer, embed = (
+            self.profile.scorer_for(pipeline.generator.name),
+            pipeline.corpus.embedder.embed,
+        )
         verdict = await pipeline.offload(
             lambda: quality(scorer, result.answer, result.refused, question.references, embed)
         )
-        context = " ".join(source.text for source in result.sources).casefold()
+        context = _loosely(" ".join(source.text for source in result.sources))
         latency_ms = search_ms + result.outcome.latency_ms + meter.saved_ms
         return Trial(
             outcome=result.outcome.model_copy(update={"latency_ms": latency_ms}),
             quality=verdict,
             answer=result.answer,
-            hit=any(reference.casefold() in context for reference in question.references),
+            hit=any(_loosely(reference) in context for reference in question.references),
             evidence=result.evidence,
             support=result.support,
             generation_ms=result.generation_ms + meter.saved_ms,
         )
+
+    def _note(self, action: Action, error: RagdialError) -> None:
+        self._failures += isinstance(error, GeneratorFailed)
+        if self._failures >= FAILURES_IN_A_ROW:
+            raise GeneratorFailed(
+                f"{self._failures} calls in a row failed, so the sweep stopped. The same command "
+                f"resumes it. The last error: {error}"
+            ) from error
+        if error.code not in self._logged:
+            self._logged.add(error.code)
+            log.warning("A call of %s failed, and the sweep goes on: %s", action.name, error)
+
+
+def _loosely(text: str) -> str:
+    return " ".join(text.casefold().split())
 
 
 class _Listener:

@@ -73,7 +73,7 @@ class Conditions(BaseModel):
     @classmethod
     def of(cls, profile: Profile, backend: str) -> "Conditions":
         return cls(
-            scorer=profile.scorer or ("exact" if backend == "reader" else "contains"),
+            scorer=profile.scorer_for(backend),
             instructions=profile.instructions,
             max_answer_tokens=profile.max_answer_tokens,
         )

@@ -1,7 +1,7 @@
 """The interface that every generator, and every wrapper around one, offers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 TextSink = Callable[[str], None]
@@ -38,6 +38,8 @@ class Reply:
     """The answer stopped at `max_tokens` or at the end of the model's window."""
     confidence: float | None = None
     """From 0 to 1, where the generator can tell how sure it is."""
+    reused_ms: float = field(default=0.0, compare=False)
+    """Work that an earlier call had already done. A sweep counts it in the latency."""
 
 
 class Generator(Protocol):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -37,6 +38,8 @@ class Reading(NamedTuple):
     window_tokens: int
     span_tokens: int
     truncated: bool
+    began: float = 0.0
+    ms: float = 0.0
 
 
 class Reader:
@@ -53,7 +56,7 @@ class Reader:
         self._read = lru_cache(maxsize=1024)(self._read_window)
 
     async def generate(self, task: Task, on_text: TextSink | None = None) -> Reply:
-        run = asyncio.get_running_loop().run_in_executor
+        run, began = asyncio.get_running_loop().run_in_executor, time.perf_counter()
         question, contexts = await run(self._threads, self._lay_out, task)
         readings = await asyncio.gather(
             *(run(self._threads, self._read, question, text, task.max_tokens) for text in contexts)
@@ -71,6 +74,7 @@ class Reader:
             truncated=best.truncated and not refused,
             # Margins reach 15 or so; a gentle slope keeps thresholds on this scale usable.
             confidence=float(1 / (1 + np.exp(-best.margin / 4))),
+            reused_ms=sum(reading.ms for reading in readings if reading.began < began),
         )
 
     async def check(self) -> None:
@@ -111,7 +115,7 @@ class Reader:
         return list(self._tokenizer.encode(text, add_special_tokens=False).offsets)
 
     def _read_window(self, question: str, context: str, max_tokens: int) -> Reading:
-        encoding = self._tokenizer.encode(question, context)
+        began, encoding = time.perf_counter(), self._tokenizer.encode(question, context)
         scores = self._score(encoding.ids, encoding.type_ids)
         inside = [i for i, segment in enumerate(encoding.sequence_ids) if segment == 1]
         if not inside:
@@ -130,6 +134,8 @@ class Reader:
             window_tokens=len(scores),
             span_tokens=kept,
             truncated=kept <= last - first,
+            began=began,
+            ms=1000 * (time.perf_counter() - began),
         )
 
 

@@ -103,6 +103,9 @@ def test_what_cannot_be_studied_is_explained():
         Study(world(9), config(), ["other"])
     with pytest.raises(InvalidInput, match="--profile balanced"):
         Study(world(9), config(instructions="Be brief."), ["balanced"])
+    trials = Trial(outcome=Outcome(failed=True)), trial(0, answerable=True, refused=True)
+    with pytest.raises(InvalidInput, match="Every call in the sweep failed"):
+        Study(sweep_of((SHORT, REFUSE), ("a", True, *trials), ("b", True, *trials)), config())
 
 
 def test_a_sweep_comes_back_from_disk(tmp_path):

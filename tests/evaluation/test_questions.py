@@ -4,7 +4,7 @@ import pytest
 
 from services.errors import InvalidInput, TooLarge
 from services.evaluation import questions
-from services.evaluation.questions import read_questions
+from services.evaluation.questions import doubts, read_questions
 
 CSV = 'question,answer,group\nWho built the café?,René Müller,Town\n"Why, and when?",,Faq\n'
 LINES = [
@@ -41,18 +41,26 @@ def read(tmp_path):
         CSV.encode("utf-16"),
         CSV.encode("cp1252"),
         "Our questions,,\n,,\n" + CSV + ",,\n\n",
-        "sep=;\nGROUP ;Question; Answer\ntown.;Who built the café?;René Müller\nfaq;Why, and when?;",  # noqa: E501
+        "sep=;\nGROUP ;Question; Answer\ntown;Who built the café?;René Müller\nfaq;Why, and when?;",
         "question\tanswer\tgroup\nWho built the café?\tRené Müller\ttown\nWhy, and when?\t\tfaq",
         "\n\n".join(json.dumps(line) for line in LINES),
         json.dumps(LINES, indent=2),
         json.dumps(SQUAD),
+        f"```csv\n{CSV}```\n",
+        f"```json\n{json.dumps(LINES)}\n```",
+        CSV.replace("group", "title").replace("ller", "ller\0"),
     ],
 )
 def test_every_way_of_saving_gives_the_same_questions(read, content):
-    assert [(q.text, q.references, q.group) for q in read(content)] == [
+    assert [(q.text, q.references, q.group.lower()) for q in read(content)] == [
         ("Who built the café?", ("René Müller",), "town"),
         ("Why, and when?", (), "faq"),
     ]
+
+
+def test_a_group_keeps_its_first_spelling(read):
+    rows = "question,answer,group\nA?,,Oil_crisis\nB?,,oil crisis.\nC?,,Gas\n"
+    assert [q.group for q in read(rows)] == ["Oil_crisis", "Oil_crisis", "Gas"]
 
 
 @pytest.mark.parametrize(
@@ -68,6 +76,11 @@ def test_every_way_of_saving_gives_the_same_questions(read, content):
 )
 def test_references(read, content, references):
     assert read(content)[0].references == references
+
+
+def test_a_stand_in_for_no_answer_draws_a_warning(read):
+    [warning] = doubts(read("question,answer\nWho?,N/A\nWhy?,N/A\nHow many?,none\nHow?,"))
+    assert "'N/A' is taken as the right answer to 2" in warning
 
 
 def test_repeated_questions_share_a_group_but_not_an_id(read):
@@ -87,6 +100,7 @@ def test_repeated_questions_share_a_group_but_not_an_id(read):
         ('question,answer\nWho?,"Ada\nWhy?,Luck\n', "line 2: check this row's quotes"),
         ('{"question": "Who?", "answer": ""}\n\n{"question": "Why?"}', "line 3: `answer` is miss"),
         ('{"question": "Who?", "answer": ""}\n{"question": oops}', "line 2: this is not valid"),
+        ('{"question": "Who?"\n{"question": "Why?"}', "line 2: .* starts on line 1"),
         ('{"question": "Who?", "answer": true}', "line 1: answer must be text"),
         ('{"data": [{"title": "Town"}]}', "article 1: SQuAD's format"),
         ('{"a":' * 100_000, "nested too deeply"),

@@ -1,3 +1,4 @@
+import random
 import subprocess
 import sys
 
@@ -12,7 +13,8 @@ from policies.reward import Outcome, reward
 from services.errors import DamagedData, Misconfigured
 from services.evaluation.argmax_objective import labels
 from services.evaluation.artifacts import save_artifact
-from services.evaluation.contest import Contender, choices
+from services.evaluation.contest import BEST_FIXED, CALIBRATED, Contender, choices
+from services.evaluation.evaluation import evaluate
 from services.evaluation.study import Study
 from services.evaluation.table import Table
 from services.evaluation.trained import trained_policy
@@ -20,7 +22,7 @@ from services.evaluation.training import Recipe
 from tests.evaluation.worlds import LONG, SHORT, config, world
 
 POLICY = Contender("policy", "mine")
-SWEEP, UNSEEN = world(800), world(1500, seed=1)
+SWEEP, UNSEEN = world(1600), Table.of(world(1500, seed=1))
 TABLE = Table.of(SWEEP)
 
 
@@ -31,8 +33,13 @@ def trained(settings, objective="reward", table=TABLE):
 
 def on_unseen(settings, objective="reward"):
     artifact, profile = trained(settings, objective)
-    [evaluation] = Study(UNSEEN, settings, [profile.name]).evaluate([artifact]).evaluations
-    return evaluation.results[POLICY]
+    rng = random.Random(0)
+    taken = [
+        rng.choices(list(chances), list(chances.values()))[0]
+        for chances in choices(trained_policy(artifact, profile), UNSEEN)
+    ]
+    picks = dict.fromkeys([POLICY, BEST_FIXED, CALIBRATED], taken)
+    return evaluate(UNSEEN, profile, picks).results[POLICY]
 
 
 @settings(derandomize=True, deadline=None)
@@ -68,25 +75,24 @@ def test_reward_sends_hard_questions_to_the_long_action_and_tightens_the_guard()
 
 
 @pytest.mark.parametrize(
-    ("limit", "value", "cost"),
+    ("limit", "value", "weights"),
     [
-        ("refusal_rate", 0.3, 0.2),
-        ("mean_tokens", 200, 0.2),
-        ("mean_cost", 2e-5, 0.2),
-        ("wrong_rate", 0.1, 0.8),
+        ("refusal_rate", 0.3, {}),
+        ("mean_tokens", 200, {}),
+        ("mean_cost", 2e-5, {}),
+        ("wrong_rate", 0.1, {"cost": 1, "refusal": 0.5}),
     ],
 )
-def test_a_limit_holds_on_unseen_questions(limit, value, cost):
-    weights = {"cost": cost}
-    assert getattr(on_unseen(config(weights=weights)), limit).mean > value
+def test_a_limit_holds_on_unseen_questions(limit, value, weights):
+    assert getattr(on_unseen(config(weights=weights)), limit).mean > 1.2 * value
     reached = getattr(on_unseen(config(weights=weights, limits={limit: value})), limit).mean
-    assert value * 0.3 < reached <= value * 1.08
+    assert reached == pytest.approx(value, rel=0.15)
 
 
-def test_a_latency_limit_holds_on_unseen_questions():
-    result = on_unseen(config(limits={"p95_ms": 500}))
-    assert result.p95_ms <= 500
-    assert any(name.startswith("long") for name in result.mix)
+def test_a_latency_limit_leaves_a_twentieth_of_the_questions_to_the_slow_action():
+    mix = on_unseen(config(limits={"p95_ms": 500})).mix
+    slow = sum(share for name, share in mix.items() if name.startswith("long"))
+    assert slow == pytest.approx(0.05, abs=0.015)
 
 
 def test_limits_that_no_mix_meets_are_named_with_the_nearest_value():

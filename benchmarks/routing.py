@@ -1,0 +1,112 @@
+"""Trains and evaluates on the sweeps named `default` and `paper`, and prints their tables.
+
+    python -m benchmarks.routing default
+    python -m benchmarks.routing paper
+
+It makes no model calls. docs/results/routing.md says how the sweeps are made.
+"""
+
+import sys
+
+from app.settings import load_settings
+from benchmarks.common import print_table
+from policies.config import Config
+from policies.measures import Measure
+from policies.profiles import Limits
+from services.evaluation.contest import BEST_FIXED, HINDSIGHT, Contender, contest
+from services.evaluation.evaluation import evaluate, outcomes_of
+from services.evaluation.sweeps import load_sweep, sweep_path
+from services.evaluation.table import Table
+from services.evaluation.trained import OBJECTIVES
+from services.evaluation.training import Recipe
+
+PROFILES = Config().profiles
+REWARD = Contender("policy", "reward")
+CAPPED = PROFILES["cheap"].but(name="cheap-capped", limits=Limits(refusal_rate=0.55))
+
+
+def play(table, profiles, objectives):
+    recipes = [Recipe(objective, objective) for objective in objectives]
+    picks = contest(table, profiles, recipes, lambda share: None)
+    return picks, {p.name: evaluate(table, p, picks[p.name]) for p in profiles}
+
+
+def figures(result):
+    rates = (f"{rate.mean:.3f}" for rate in (result.wrong_rate, result.refusal_rate))
+    return [f"{result.exact_match:.3f}", *rates, f"{result.mean_tokens.mean:.0f}"]
+
+
+def against(table, taken, rival):
+    """The gain in exact match, and the share of the rival's tokens, on the same questions."""
+    ours, theirs = outcomes_of(table, taken), outcomes_of(table, rival)
+    gain = (ours - theirs)[:, [Measure.RIGHT, Measure.RIGHTLY_REFUSED]].sum(axis=1)
+    share = table.bootstrap.ratio(ours[:, Measure.TOKENS], theirs[:, Measure.TOKENS])
+    return [f"{table.bootstrap.mean(gain):+.3f}", f"{share:.2f}"]
+
+
+def default(table):
+    picks, found = play(table, list(PROFILES.values()), ["reward"])
+    rows = [
+        [result.name, *figures(result)]
+        for result in found["balanced"].results.values()
+        if result.kind == "action"
+    ]
+    rows += [[f"reward, {name}", *figures(found[name].results[REWARD])] for name in PROFILES]
+    print_table(["Action or policy", "Exact match", "Wrong", "Refused", "Tokens"], rows)
+
+    for rival in (Contender("action", "k2-guarded"), Contender("action", "k5-guarded")):
+        print_table(
+            ["Policy under", f"Exact match over {rival.name}", "Share of its tokens"],
+            [[name, *against(table, taken[REWARD], taken[rival])] for name, taken in picks.items()],
+        )
+
+    rows = [
+        [name, step, f"{gain.reward:+.3f}", f"{gain.exact_match:+.3f}", f"{gain.mean_tokens:+.0f}"]
+        for name, evaluation in found.items()
+        for step, gain in (
+            evaluation.gains | {"policy over best fixed": evaluation.results[REWARD].gain}
+        ).items()
+    ]
+    print_table(["Profile", "Step", "Reward", "Exact match", "Tokens"], rows)
+    print_table(
+        ["Profile", "Best fixed action", "Its reward", "Hindsight best"],
+        [
+            [
+                name,
+                e.best_fixed.name,
+                *(f"{e.results[c].reward:.3f}" for c in (BEST_FIXED, HINDSIGHT)),
+            ]
+            for name, e in found.items()
+        ],
+    )
+
+
+def paper(table):
+    _, found = play(table, [PROFILES["quality_first"], PROFILES["cheap"]], OBJECTIVES)
+    _, capped = play(table, [CAPPED], ["reward"])
+    rows = []
+    for name, evaluation in (found | capped).items():
+        labels = {BEST_FIXED: f"best fixed ({evaluation.best_fixed.name})"}
+        policies = [contender for contender in evaluation.results if contender.kind == "policy"]
+        for contender in (Contender("action", "k5-guarded"), BEST_FIXED, *policies):
+            result = evaluation.results[contender]
+            rows.append(
+                [
+                    name,
+                    labels.get(contender, contender.name),
+                    f"{result.accuracy:.3f}",
+                    f"{result.mean_tokens.mean:.0f}",
+                    f"{result.refusal_rate:.3f}",
+                    f"{result.hallucination_rate.mean:.3f}",
+                    f"{result.hit_rate.mean:.3f}",
+                    f"{result.reward:.3f}",
+                ]
+            )
+    columns = ["Accuracy", "Tokens", "Refusals", "Hallucinations", "Hit rate", "Reward"]
+    print_table(["Profile", "Policy", *columns], rows)
+
+
+if __name__ == "__main__":
+    name = sys.argv[1]
+    report = {"default": default, "paper": paper}[name]
+    report(Table.of(load_sweep(sweep_path(load_settings().data_dir, name))))
