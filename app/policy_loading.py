@@ -11,11 +11,13 @@ from policies.ucb import Ucb
 from services.errors import DamagedData
 from services.evaluation import trained
 from services.evaluation.artifacts import Artifact, generator_id, load_artifact
+from services.evaluation.tuning import stored as tuned
 from services.pipeline import Pipeline
 
 BUILT_IN: dict[str, Callable[[Profile], Policy]] = {"fixed": Fixed, "ucb": Ucb}
 STORED: dict[str, Callable[[Artifact, Profile], tuple[Profile, Policy]]] = {
     **dict.fromkeys(trained.OBJECTIVES, trained.serving),
+    tuned.KIND: tuned.serving,
 }
 
 

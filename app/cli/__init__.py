@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import ask, doctor, evaluate, ingest, policy, score, serve, sweep, train
+from app.cli import ask, doctor, evaluate, ingest, policy, score, serve, sweep, train, tune
 from services.errors import RagdialError
 
 cli = typer.Typer(
@@ -22,6 +22,7 @@ for command in (
     train.train,
     evaluate.evaluate,
     score.score,
+    tune.tune,
     doctor.doctor,
 ):
     cli.command()(command)

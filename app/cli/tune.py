@@ -1,0 +1,200 @@
+"""`ragdial tune`."""
+
+import asyncio
+from contextlib import aclosing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from app.cli.common import JsonFlag, pairs, print_json, progress
+from app.cli.offline import QuestionsFile, cached_pipeline, named_actions, print_table, warn
+from services.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from policies.actions import Action
+    from policies.config import Config
+    from services.evaluation.tuning.findings import Findings
+    from services.generation.generator import Generator
+
+HELD_OUT_FOR_CLUSTERS = 0.3
+MOST_LISTED = 12
+
+
+def tune(
+    questions: QuestionsFile,
+    budget: Annotated[int, typer.Option(min=1, metavar="CALLS", help="The most model calls.")],
+    grid: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KNOB=VALUES",
+            help="Values of chunk_size, temperature, k, packing, retriever or model. Repeatable.",
+        ),
+    ] = None,
+    actions: Annotated[
+        str | None, typer.Option(help="Search these sets or actions. Unset, the 70-arm `grid`.")
+    ] = None,
+    method: Annotated[
+        Literal["paired", "ucb", "exhaustive"], typer.Option(help="How to search.")
+    ] = "paired",
+    repeats: Annotated[
+        int, typer.Option(min=1, max=100, help="For `exhaustive`: pulls of each arm a question.")
+    ] = 1,
+    clusters: Annotated[
+        bool, typer.Option("--clusters", help="Find a setting for each cluster of questions.")
+    ] = False,
+    max_clusters: Annotated[int, typer.Option(min=2, max=16, help="The most clusters.")] = 4,
+    scorer: Annotated[
+        Literal["cosine", "exact", "f1", "contains"] | None,
+        typer.Option(help="Unset, cosine, or with --profile the profile's."),
+    ] = None,
+    profile: Annotated[
+        str | None, typer.Option(help="Reward by this profile's weights, not by the score alone.")
+    ] = None,
+    held_out: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=0.5, metavar="SHARE", help="Kept for a test. Unset, 0.3 with --clusters."
+        ),
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(help="The action to beat in that test. Unset, the profile's.")
+    ] = None,
+    sample: Annotated[
+        int, typer.Option(min=1, max=2000, help="Use at most this many questions.")
+    ] = 2000,
+    seed: Annotated[int, typer.Option(min=0, help="Fixes the sample and the search.")] = 0,
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="Calls at once. Unset, as in serving.")
+    ] = None,
+    name: Annotated[str, typer.Option(help="Save the policy under this name.")] = "tuned",
+    report: Annotated[Path, typer.Option(help="Where the report goes.")] = Path("tuning.html"),
+    as_json: JsonFlag = False,
+) -> None:
+    """Find the best settings in a small share of a grid search's model calls.
+
+    It never exceeds the budget, and running it again resumes.
+
+    \b
+    ragdial tune questions.csv --budget 400
+    ragdial tune questions.csv --budget 600 --clusters --profile support
+    ragdial tune questions.csv --budget 200 --grid chunk_size=200,500 --grid k=1,2,4
+    """
+    from app import wiring
+    from app.settings import load_config, load_settings
+    from bandits.search import Exhaustive, Method, Paired, Ucb1
+    from services.evaluation.artifacts import artifact_path, save_artifact
+    from services.evaluation.questions import read_questions
+    from services.evaluation.tuning.findings import without_clusters
+    from services.evaluation.tuning.job import Job
+    from services.evaluation.tuning.plan import Planner
+    from services.evaluation.tuning.pulling import Objective
+    from services.evaluation.tuning.report import write
+
+    settings = load_settings()
+    config = load_config(settings)
+    for policy in (name, without_clusters(name)) if clusters else (name,):
+        artifact_path(settings.data_dir, policy)
+    if (chosen := config.profiles.get(profile or config.default_profile)) is None:
+        raise InvalidInput(f"No profile is named {profile!r}: use {', '.join(config.profiles)}.")
+    if repeats > 1 and method != "exhaustive":
+        raise InvalidInput("--repeats goes with --method exhaustive. The others repeat as needed.")
+    if held_out is None:
+        held_out = HELD_OUT_FOR_CLUSTERS if clusters or baseline else 0.0
+    declared, asked = _declared(config, grid, actions), read_questions(questions)
+    methods: dict[str, Method] = {
+        "paired": Paired(),
+        "ucb": Ucb1(),
+        "exhaustive": Exhaustive(repeats),
+    }
+    planner = Planner(
+        methods[method], budget, held_out, max_clusters if clusters else 1, sample, seed
+    )
+    objective = Objective(scorer or "cosine")
+    if profile:
+        objective = Objective(scorer or chosen.scorer_for(settings.generator), chosen.weights)
+
+    async def run() -> "Findings":
+        with progress() as show:
+            pipeline, cache = cached_pipeline(settings.model_copy(update={"retries": 0}), show)
+            async with aclosing(pipeline):
+                arms = declared or _built_in(cache)
+                rival = _find(baseline or chosen.baseline, arms, config)
+                wiring.require_honoured([*arms, rival], cache, "The search")
+                job = Job(
+                    name=name,
+                    questions=asked,
+                    actions=arms,
+                    baseline=rival,
+                    profile=chosen,
+                    objective=objective,
+                    planner=planner,
+                    folder=settings.data_dir / "tuning",
+                    concurrency=concurrency or wiring.concurrency(settings),
+                    retries=settings.retries,
+                )
+                return await job.run(pipeline, cache, show)
+
+    findings = asyncio.run(run())
+    path, *_ = [save_artifact(settings.data_dir, artifact) for artifact in findings.artifacts()]
+    write(report, findings)
+    warn(findings.results.warnings)
+    if as_json:
+        print_json(findings.summary() | {"method": method, "path": path, "report": report})
+    else:
+        _print(findings)
+        typer.echo(f"\nSaved {path}. The report is {report}.")
+
+
+def _declared(
+    config: "Config", grid: list[str] | None, actions: str | None
+) -> "tuple[Action, ...]":
+    from services.evaluation.tuning.grids import declare, space_of
+
+    if grid and actions is not None:
+        raise InvalidInput("Give --grid or --actions, not both.")
+    if not grid and actions is None:
+        return ()
+    arms = declare(pairs(grid, "--grid")) if grid else named_actions(config, actions or "")
+    space_of(arms)
+    for arm in arms:
+        if config.actions.get(arm.name, arm).settings != arm.settings:
+            raise InvalidInput(
+                f"--grid names an arm {arm.name}, and so is another action in ragdial.toml. "
+                "Rename that action."
+            )
+    return arms
+
+
+def _built_in(generator: "Generator") -> "tuple[Action, ...]":
+    from policies.actions import ACTION_SETS
+
+    if "temperature" in generator.knobs:
+        return ACTION_SETS["grid"]
+    warn([f"The {generator.name} generator ignores temperature, so only chunk sizes are searched."])
+    return tuple(action for action in ACTION_SETS["grid"] if not action.temperature)
+
+
+def _find(name: str, arms: "tuple[Action, ...]", config: "Config") -> "Action":
+    if found := ({arm.name: arm for arm in arms} | config.actions).get(name):
+        return found
+    raise InvalidInput(
+        f"--baseline: no action is named {name!r}. Name an arm, like {arms[0].name}."
+    )
+
+
+def _print(findings: "Findings") -> None:
+    best, advice = findings.overall, findings.advice
+    cached = f", {findings.cached:,} of them from the cache" if findings.cached else ""
+    typer.echo(f"Best of {len(findings.actions)} arms: {best.best}, reward {best.reward:.3f}")
+    typer.echo(f"Calls: {findings.calls:,}{cached}")
+    more = f" and {len(best.tied) - MOST_LISTED} more" if len(best.tied) > MOST_LISTED else ""
+    typer.echo(f"Cannot be told from it: {', '.join(best.tied[:MOST_LISTED]) or 'none'}{more}\n")
+    if findings.clusters:
+        rows = [
+            (str(n), str(c.questions), c.best, f"{c.reward:.3f}", str(len(c.tied)))
+            for n, c in enumerate(findings.clusters)
+        ]
+        print_table([("Cluster", "questions", "best", "reward", "tied"), *rows])
+        typer.echo()
+    typer.echo(f"{advice.headline} {advice.reason}".strip() + f"\n\n{advice.toml}")

@@ -1,0 +1,61 @@
+"""The default search: a few arms at a time on one question, chosen for what they would teach."""
+
+import numpy as np
+
+from bandits.surface import TINY, Belief, fit
+from bandits.trials import Indices, Pull, Search, Trials
+from bandits.ucb import Floats
+
+ROUND = 6
+DRAWS = 200
+MOST_REPEATS = 5
+REFIT_GROWTH = 1.5
+"""The covariances are learnt again each time the pulls have grown by this factor."""
+PRIOR_PULLS = 2
+
+
+def paired(trials: Trials, questions: Indices, rng: np.random.Generator) -> Search:
+    """It ends only when every arm is known on every question."""
+    order, most = rng.permutation(questions), np.where(trials.space.random, MOST_REPEATS, 1)
+    fitted_at = -1.0
+    while (unfinished := (trials.counts[order] < most).any(axis=1)).any():
+        if (pulls := trials.counts[order].sum()) > REFIT_GROWTH * fitted_at:
+            belief, fitted_at = fit(trials, questions), pulls
+        question = int(order[(_promise(trials, order) * unfinished).argmax()])
+        arms = _telling(belief, question, trials.counts[question], most, rng)
+        # Neighbours on the grid often share a prompt, which a server can then reuse.
+        yield [Pull(question, arm) for arm in sorted(arms)]
+        belief.update(question)
+
+
+def _promise(trials: Trials, questions: Indices) -> Floats:
+    """Neyman's allocation: a question earns pulls in proportion to how much arms differ on it."""
+    counts = trials.counts[questions]
+    means = trials.sums[questions] / np.maximum(counts, 1)
+    seen = np.maximum(np.count_nonzero(counts, axis=1), 1)
+    scatter = ((means**2).sum(axis=1) - means.sum(axis=1) ** 2 / seen).clip(0)
+    usual = scatter.sum() / max((seen - 1).sum(), 1) + TINY
+    deviations = np.sqrt((scatter + PRIOR_PULLS * usual) / (seen - 1 + PRIOR_PULLS))
+    promise: Floats = deviations / (counts.sum(axis=1) + ROUND)
+    return promise
+
+
+def _telling(
+    belief: Belief, question: int, counts: Floats, most: Indices, rng: np.random.Generator
+) -> list[int]:
+    """The arms that would best settle the differences between those that may be the best."""
+    winners = belief.average.draw(DRAWS, rng).argmax(axis=1)
+    chances = np.bincount(winners, minlength=len(counts)) + 0.02
+    chances /= chances.sum()
+    own, cross = belief.outlook(question)
+    cross = np.sqrt(chances)[:, None] * (cross - chances @ cross)
+    free, arms = counts < most, list[int]()
+    for _ in range(min(ROUND, free.sum())):
+        variances = own.diagonal().clip(0) + belief.prior.noise + TINY**2
+        # A question's first pull shows only its level, so it goes to the favourite.
+        gains = (cross**2).sum(axis=0) / variances if arms or counts.any() else chances
+        arms.append(arm := int(np.where(free, gains, -1).argmax()))
+        free[arm] = False
+        explained = own[arm] / variances[arm]
+        cross, own = (known - np.outer(known[:, arm], explained) for known in (cross, own))
+    return arms

@@ -1,0 +1,51 @@
+"""What a search concludes: the best arm, how sure that is, and its rivals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bandits.search import Method
+from bandits.surface import fit
+from bandits.trials import Indices, Trials
+from bandits.ucb import Floats
+
+Z = 1.96
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The arrays are by arm. The bounds hold 95% of the belief about new, similar questions."""
+
+    best: int
+    rewards: Floats
+    lows: Floats
+    highs: Floats
+    tied: list[int]
+    """The arms that may be as good as the best, the most promising first."""
+    pulls: Indices
+
+
+def conclude(method: Method, trials: Trials, questions: Indices) -> Verdict:
+    """The bounds come from the model, which discounts the luck that a winner has had."""
+    scores, belief = method.scores(trials, questions), fit(trials, questions)
+    surface, best = belief.surface, best_of(scores)
+    rewards = np.where(np.isnan(scores), surface.mean, scores)
+    # One question says nothing of others, so the bounds then speak of that question alone.
+    if len(questions) == 1:
+        surface = belief.average
+    behind = surface.less(best)
+    may_match = behind.mean + Z * behind.deviations >= 0
+    ranked = np.argsort(-rewards, kind="stable").tolist()
+    return Verdict(
+        best=best,
+        rewards=rewards,
+        lows=np.minimum(surface.mean - Z * surface.deviations, rewards),
+        highs=np.maximum(surface.mean + Z * surface.deviations, rewards),
+        tied=[arm for arm in ranked if arm != best and may_match[arm]],
+        pulls=trials.counts[questions].sum(axis=0).astype(np.intp),
+    )
+
+
+def best_of(scores: Floats) -> int:
+    """The first of equals, whatever rounding has done to them."""
+    return int(np.nan_to_num(scores, nan=-np.inf).round(9).argmax())

@@ -1,0 +1,85 @@
+"""The policy that `ragdial tune` makes: a UCB for each cluster, started from the tuned values."""
+
+from dataclasses import dataclass
+
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt
+
+from policies.clusters import Neighbours
+from policies.ledger import ROUTED, Ledger, Tally, cluster_scope
+from policies.policy import Choice, Part, Situation
+from policies.profiles import Profile
+from policies.ucb import ucb_probabilities
+
+MOST_VERDICTS = 10
+"""A tuned value counts for no more than this, so that live feedback can overrule it."""
+
+
+class Start(BaseModel):
+    """What a search found. Each list has an entry for each action of the artifact."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    best: NonNegativeInt
+    qualities: list[float]
+    """Of an answer that would earn the action's tuned reward."""
+    tokens: list[NonNegativeFloat]
+    pulls: list[NonNegativeInt]
+
+    def tallies(self) -> list[Tally]:
+        """The tuned values, as if feedback had shown them."""
+        weights = [min(max(pulls, 1), MOST_VERDICTS) for pulls in self.pulls]
+        return [
+            Tally(
+                requests=weight,
+                answered=weight,
+                answered_judged=weight,
+                answered_quality=weight * quality,
+                tokens=weight * tokens,
+            )
+            for weight, quality, tokens in zip(weights, self.qualities, self.tokens, strict=True)
+        ]
+
+
+class Tuning(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    overall: Start
+    clusters: list[Start] = []
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A `Start`, for the actions that one profile may explore."""
+
+    best: str
+    tallies: list[Tally]
+
+
+@dataclass(frozen=True)
+class Tuned:
+    name: str
+    version: str
+    profile: Profile
+    overall: Prior
+    clusters: list[Prior]
+    neighbours: Neighbours | None
+
+    @property
+    def reads(self) -> Part | None:
+        return "embedding" if self.neighbours else None
+
+    def choose(self, situation: Situation, ledger: Ledger) -> Choice:
+        if self.neighbours is None:
+            return self._learning(self.overall, ledger, None)
+        if (cluster := self.neighbours.cluster(situation.embedding)) is None:
+            return Choice({self.overall.best: 1.0}, why={self.overall.best: "best overall"})
+        return self._learning(self.clusters[cluster], ledger, cluster)
+
+    def _learning(self, prior: Prior, ledger: Ledger, cluster: int | None) -> Choice:
+        scope = ROUTED if cluster is None else cluster_scope(self.version, cluster)
+        tallies = [
+            Tally.total([tuned, ledger.tally(scope, action.arm)])
+            for tuned, action in zip(prior.tallies, self.profile.explorable, strict=True)
+        ]
+        chances = ucb_probabilities(self.profile, tallies, prior.best)
+        return Choice(chances, cluster, why={prior.best: "best in tuning"})

@@ -1,0 +1,160 @@
+"""What tuning found, as advice, as JSON and as policies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bandits.ucb import Floats
+from bandits.verdict import Verdict
+from policies.actions import Action
+from policies.tuned import Start
+from services.evaluation.advice import Advice, profile_toml
+from services.evaluation.artifacts import Artifact
+from services.evaluation.intervals import Estimate
+from services.evaluation.tuning.plan import Plan, Planner
+from services.evaluation.tuning.pulling import Objective
+from services.evaluation.tuning.stored import KIND, Body
+from services.evaluation.tuning.tuner import Results
+
+
+def without_clusters(name: str) -> str:
+    return f"{name}-global"
+
+
+@dataclass(frozen=True)
+class Winner:
+    best: str
+    settings: dict[str, Any]
+    reward: Estimate
+    tied: list[str]
+    """The actions that the search cannot tell from the best."""
+    questions: int
+    typical: list[str]
+
+
+@dataclass(frozen=True)
+class Findings:
+    name: str
+    actions: Sequence[Action]
+    baseline: Action
+    profile: str
+    objective: Objective
+    planner: Planner
+    plan: Plan
+    results: Results
+    tokens: list[float]
+    """The mean of each action."""
+    brute_force: Floats | None
+    calls: int
+    cached: int
+    embedder: str
+    generator: str
+
+    @cached_property
+    def overall(self) -> Winner:
+        return self._winner(self.results.overall, len(self.plan.training), [])
+
+    @cached_property
+    def clusters(self) -> list[Winner]:
+        if (clustering := self.plan.clustering) is None:
+            return []
+        texts = [question.text for question in self.plan.training]
+        return [
+            self._winner(verdict, len(members), [texts[n] for n in clustering.typical(members)])
+            for verdict, members in zip(self.results.clusters, clustering.members, strict=True)
+        ]
+
+    @cached_property
+    def advice(self) -> Advice:
+        """Clusters are recommended only on evidence: otherwise the one setting is."""
+        test, policy, reasons = self.results.comparison, self.name, []
+        headline = f"Use {self.overall.best} for every question."
+        if self.clusters:
+            gain = test.gain_from_clusters if test else None
+            if gain and gain.positive:
+                headline = "Use a setting for each cluster."
+                reasons.append(
+                    f"On held-out questions, clusters gain {gain:+.3f} over one setting."
+                )
+            else:
+                policy = without_clusters(self.name)
+                reasons.append(
+                    f"Clusters did not beat one setting on held-out questions: they gain "
+                    f"{gain:+.3f}. The simpler policy is recommended."
+                    if gain
+                    else "Clusters were not tested on held-out questions, so the simpler policy "
+                    "is recommended."
+                )
+        if test and self.overall.best != self.baseline.name:
+            gain = test.gain_over_baseline
+            worse = gain.high is not None and gain.high < 0
+            remark = ", so the baseline did better" if worse else ", which may be noise"
+            reasons.append(
+                f"Against the baseline {self.baseline.name}, {self.overall.best} gains "
+                f"{gain:+.3f}{'' if gain.positive else remark}."
+            )
+        toml = profile_toml(self.profile, {"policy": policy})
+        return Advice(policy, headline, " ".join(reasons), toml)
+
+    def estimate(self, verdict: Verdict, arm: int) -> Estimate:
+        found = Estimate(*(float(v[arm]) for v in (verdict.rewards, verdict.lows, verdict.highs)))
+        if self.objective.weights:
+            return found
+        return Estimate(min(max(found.mean, 0), 1), found.low, found.high).within(0, 1)
+
+    def summary(self) -> dict[str, Any]:
+        overall = {key: value for key, value in vars(self.overall).items() if key != "typical"}
+        return overall | {
+            "calls": self.calls,
+            "cached": self.cached,
+            "budget": self.planner.budget,
+            "arms": len(self.actions),
+            "clusters": self.clusters,
+            "silhouettes": self.plan.clustering.silhouettes if self.plan.clustering else {},
+            "baseline": self.baseline.name,
+            "held_out": self.results.comparison,
+            "recommended": self.advice.policy,
+            "warnings": self.results.warnings,
+        }
+
+    def artifacts(self) -> list[Artifact]:
+        """With clusters there are two, so that the simpler one is always at hand."""
+        overall = Body(overall=self._start(self.results.overall))
+        bodies = {self.name: overall}
+        if self.planner.most_clusters > 1:  # even if none formed: an old one must not linger
+            bodies[without_clusters(self.name)] = overall
+        if self.plan.clustering:
+            neighbours = self.plan.clustering.neighbours
+            bodies[self.name] = Body(
+                overall=overall.overall,
+                clusters=[self._start(verdict) for verdict in self.results.clusters],
+                vectors=tuple(neighbours.vectors),
+                labels=tuple(neighbours.labels.tolist()),
+                reach=neighbours.reach,
+            )
+        return [
+            Artifact(
+                kind=KIND,
+                name=name,
+                actions=tuple(self.actions),
+                embedder=self.embedder,
+                generator=self.generator,
+                body=body.model_dump(mode="json"),
+            )
+            for name, body in bodies.items()
+        ]
+
+    def _winner(self, verdict: Verdict, questions: int, typical: list[str]) -> Winner:
+        best, tied = self.actions[verdict.best], [self.actions[arm].name for arm in verdict.tied]
+        reward = self.estimate(verdict, verdict.best)
+        return Winner(best.name, best.settings, reward, tied, questions, typical)
+
+    def _start(self, verdict: Verdict) -> Start:
+        qualities = map(self.objective.quality, verdict.rewards.tolist(), self.tokens)
+        return Start(
+            best=verdict.best,
+            qualities=list(qualities),
+            tokens=self.tokens,
+            pulls=verdict.pulls.tolist(),
+        )

@@ -1,0 +1,72 @@
+"""What `ragdial tune` keeps in an artifact, and the policy that it becomes for a profile."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import FiniteFloat, NonNegativeInt
+
+from policies.actions import Action
+from policies.clusters import Neighbours
+from policies.profiles import Profile
+from policies.trained import usable
+from policies.tuned import Prior, Start, Tuned, Tuning
+from services.errors import DamagedData, Misconfigured
+from services.evaluation.artifacts import Artifact
+from services.evaluation.sweeps import Vector
+
+KIND = "tuned"
+
+
+class Body(Tuning):
+    """It holds the embeddings of the clustered questions, and none of their text."""
+
+    vectors: tuple[Vector, ...] = ()
+    labels: tuple[NonNegativeInt, ...] = ()
+    reach: FiniteFloat = 0.0
+
+    def fits(self, arms: int) -> bool:
+        starts = [self.overall, *self.clusters]
+        return (
+            all(s.best < len(s.qualities) == len(s.tokens) == len(s.pulls) == arms for s in starts)
+            and len(self.vectors) == len(self.labels)
+            and len({len(vector) for vector in self.vectors}) <= 1
+            and set(self.labels) == set(range(len(self.clusters)))
+        )
+
+
+def serving(artifact: Artifact, profile: Profile) -> tuple[Profile, Tuned]:
+    """The policy, and the profile with the tuned actions in place of its own."""
+    body, arms = artifact.parse(Body), artifact.actions
+    if not body.fits(len(arms)):
+        raise DamagedData(
+            f"The policy {artifact.name!r} is damaged: its values do not match its actions and "
+            "clusters. Tune it again."
+        )
+    if not (actions := usable(profile, arms)):
+        raise Misconfigured(
+            f"The policy {artifact.name!r} knows none of the actions of the profile "
+            f"{profile.name!r}. Remove the profile's `actions`, or tune those with `--actions`."
+        )
+    starts = [body.overall, *body.clusters]
+    bests = [_best(start, arms, actions, profile) for start in starts]
+    profile = profile.but(
+        actions=actions,
+        baseline=bests[0],
+        never_explore=profile.never_explore & {action.name for action in actions} - set(bests),
+    )
+    places = [arms.index(action) for action in profile.explorable]
+    overall, *clusters = (
+        Prior(best, [tallies[place] for place in places])
+        for best, tallies in zip(bests, map(Start.tallies, starts), strict=True)
+    )
+    neighbours = None
+    if clusters:
+        neighbours = Neighbours(np.stack(body.vectors), np.array(body.labels), body.reach)
+    return profile, Tuned(artifact.name, artifact.version, profile, overall, clusters, neighbours)
+
+
+def _best(start: Start, arms: Sequence[Action], among: Sequence[Action], profile: Profile) -> str:
+    if arms[start.best] in among:
+        return arms[start.best].name
+    tallies = dict(zip(arms, start.tallies(), strict=True))
+    return max(among, key=lambda action: tallies[action].mean_reward(profile.weights) or 0).name
