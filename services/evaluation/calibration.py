@@ -13,7 +13,7 @@ from policies.profiles import Profile
 from policies.trained import usable
 from services.evaluation.table import Table
 
-EVIDENCE_QUANTILES = (0.1, 0.25, 0.5)
+EVIDENCE_QUANTILES = (0.1, 0.25, 0.4, 0.55)
 SUPPORT_QUANTILES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85)
 SLOW_SHARE = 0.05
 
@@ -52,7 +52,7 @@ def calibrate(table: Table, profile: Profile) -> Calibration:
     # A threshold must gain more than its standard error, or chance would pick one every time.
     rewards = outcomes @ worth(profile.weights)
     gains = rewards - rewards[:, np.repeat(np.cumsum(sizes) - sizes, sizes)]
-    credited = rewards.mean(axis=0) - 1.1 * gains.std(axis=0) / np.sqrt(len(table))
+    credited = rewards.mean(axis=0) - 1.1 * gains.std(axis=0) / np.sqrt(len(set(table.questions)))
 
     limits = _achievable(outcomes, profile.limits.declared)
     loads = burdens(outcomes, limits)

@@ -49,11 +49,16 @@ def fit_predictor(features: Floats, outcomes: Floats) -> Predictor:
     scaler = Scaler.fit(features)
     terms, means = basis(scaler(features)), outcomes.mean(axis=0)
     slopes = np.zeros((terms.shape[1], *means.shape))
+    # Repeats of a question become one row, or leaving one out would leave its twins in.
+    distinct, row, counts = np.unique(terms, axis=0, return_inverse=True, return_counts=True)
+    sums = np.zeros((len(distinct), *means.shape))
+    np.add.at(sums, row.ravel(), outcomes - means)
     for measure in Measure:
-        centred = outcomes[:, :, measure] - means[:, measure]
-        if len(features) > 2 and centred.any():
+        centred = sums[:, :, measure] / counts[:, None]
+        if len(distinct) > 2 and centred.any():
             axes = np.linalg.svd(centred, full_matrices=False).Vh
-            ridge = RidgeCV(PENALTIES, alpha_per_target=True).fit(terms, centred @ axes.T)
+            ridge = RidgeCV(PENALTIES, alpha_per_target=True)
+            ridge.fit(distinct, centred @ axes.T, sample_weight=counts)
             slopes[:, :, measure] = np.atleast_2d(ridge.coef_).T @ axes
     intercepts = means - np.tensordot(terms.mean(axis=0), slopes, 1)
     return Predictor(scaler=scaler, slopes=slopes, intercepts=intercepts)

@@ -105,18 +105,20 @@ class Table:
 
     def outcomes(self, actions: Sequence[Action]) -> Floats:
         """By row, action and `Measure`, for any actions that have an `origin`."""
-        return np.stack([self._outcome(action) for action in actions], axis=1)
+        found = np.empty((len(self), len(actions), len(Measure)))
+        for n, action in enumerate(actions):
+            found[:, n] = self._outcome(action)
+        return found
 
     def hits(self, action: Action) -> NDArray[np.bool_]:
-        return self.hit[:, self.origin(action)] & ~self._stopped(action)
-
-    def _stopped(self, action: Action) -> NDArray[np.bool_]:
-        return self.evidence[:, self.origin(action)] < (action.min_evidence or 0)
+        origin = self.origin(action)
+        return self.hit[:, origin] & ~(self.evidence[:, origin] < (action.min_evidence or 0))
 
     def _outcome(self, action: Action) -> Floats:
         origin = self.origin(action)
         assert origin is not None, f"{action.name} was not swept"
-        found, stopped = self.measures[:, origin].copy(), self._stopped(action)
+        found = self.measures[:, origin].copy()
+        stopped = self.evidence[:, origin] < (action.min_evidence or 0)
         refused = stopped | (self.support[:, origin] < (action.min_support or 0))
         found[refused, : Measure.TOKENS] = 0
         found[refused & ~self.answerable, Measure.RIGHTLY_REFUSED] = 1
@@ -128,8 +130,9 @@ class Table:
 
 def _tightens(action: Action, swept: Action) -> bool:
     return all(
-        (value or 0) >= (getattr(swept, field) or 0)
+        (getattr(action, field) or 0) >= (getattr(swept, field) or 0)
         if field in THRESHOLDS
-        else value == getattr(swept, field)
-        for field, value in action.model_dump(exclude={"name"}).items()
+        else getattr(action, field) == getattr(swept, field)
+        for field in Action.model_fields
+        if field != "name"
     )

@@ -15,6 +15,7 @@ from services.evaluation.argmax_objective import labels
 from services.evaluation.artifacts import save_artifact
 from services.evaluation.contest import BEST_FIXED, CALIBRATED, Contender, choices
 from services.evaluation.evaluation import evaluate
+from services.evaluation.reward_objective import fit_predictor
 from services.evaluation.study import Study
 from services.evaluation.table import Table
 from services.evaluation.trained import trained_policy
@@ -121,6 +122,13 @@ def test_a_model_that_does_not_match_its_actions_is_damaged():
     artifact, profile = trained(config())
     with pytest.raises(DamagedData):
         trained_policy(artifact.model_copy(update={"features": ("noise",)}), profile)
+
+
+def test_repeats_of_a_question_do_not_pass_noise_off_as_signal():
+    rng = np.random.default_rng(0)
+    features, outcomes = rng.random((80, 15)), rng.random((80, 1, len(Measure)))
+    predictor = fit_predictor(features.repeat(10, axis=0), outcomes.repeat(10, axis=0))
+    assert predictor(rng.random((200, 15))).std(axis=0).mean() < outcomes.std() / 4
 
 
 def test_labels_break_ties_alike_and_weigh_by_the_margin():
