@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from services.files import replacing
 from services.inference.hub import load_tokenizer, model_file
 
-_GRAPH_FILE = "int8-v1.onnx"
+_GRAPH_FILE = "int8-v2.onnx"
 _CALIBRATION = (
     "When did the harbour reopen, and who paid for it?",
     "The storm of March 1962 closed the harbour for 14 months. Repairs, which cost $3.5 million "

@@ -97,10 +97,13 @@ class EncoderGraph:
 
     def _add_and_norm(self, first: str, second: str, name: str) -> str:
         gain, bias = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        # A layer norm. ONNX Runtime vectorises this operator, and not the one of that name.
+        rows = self._node("Reshape", self._node("Add", first, second), np.array([-1, 1, len(gain)]))
+        neutral = np.ones(1, np.float32), np.zeros(1, np.float32)
         epsilon = self._config["layer_norm_eps"]
-        return self._node(
-            "SkipLayerNormalization", first, second, gain, bias, domain=_FUSED, epsilon=epsilon
-        )
+        rows = self._node("InstanceNormalization", rows, *neutral, epsilon=epsilon)
+        rows = self._node("Reshape", rows, np.array([1, -1, len(gain)]))
+        return self._node("Add", self._node("Mul", rows, gain), bias)
 
     def _node(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
         names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
