@@ -117,6 +117,14 @@ def interval(terms: Floats, span: float, effective: float, uncovered: float = 0)
     return Interval(mean, mean - half, mean + half)
 
 
+def pooled(logged: Floats, stretches: Labels) -> Floats:
+    """Each stretch's mean probabilities, for a policy that does not look at the question.
+
+    Its swings from one row to the next say nothing of the rows, and would only add noise.
+    """
+    return np.column_stack([_group_means(column, stretches) for column in logged.T])
+
+
 def fill_missing(values: Floats, strata: Labels, kinds: Labels, actions: Labels) -> Floats:
     """Stands in for the NaNs so that means stay right, given equal odds within a stratum.
 

@@ -1,6 +1,7 @@
 """A canary against the traffic beside it. Every interval holds under continuous watching."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -48,9 +49,11 @@ class _Mean(NamedTuple):
 
 
 def assess(profile: Profile, ledger: Ledger, trial: str) -> Report:
-    canary, control = (
-        Tally.total(ledger.arms(trial_scope(trial, side)).values()) for side in (True, False)
-    )
+    sides = (ledger.arms(trial_scope(trial, side)).values() for side in (True, False))
+    return compare(profile, *map(Tally.total, sides))
+
+
+def compare(profile: Profile, canary: Tally, control: Tally) -> Report:
     gain = None
     if min(canary.judged, control.judged) >= ENOUGH:
         gain = _reward(canary, profile.weights).minus(_reward(control, profile.weights)).interval()
@@ -106,10 +109,12 @@ def _amount(tally: Tally, measure: str) -> _Mean:
 def _p95(tally: Tally, slow_ms: float | None) -> Interval:
     """From an interval for the share of slow replies, which is counted exactly at the limit."""
     steps = sorted([*LATENCY_BOUNDS_MS, slow_ms or 0])
-    slower = {ms: tally.slower_than(ms) or 0 for ms in steps}
 
     def passed_by(share: float) -> float:
-        return next((ms for ms in steps if slower[ms] <= max(share, 0)), steps[-1])
+        def fast_enough(ms: float) -> bool:
+            return (tally.slower_than(ms) or 0) <= max(share, 0)
+
+        return steps[bisect_left(steps, True, hi=len(steps) - 1, key=fast_enough)]
 
     reach = radius(SLOW_SHARE * (1 - SLOW_SHARE) * tally.outcomes, tally.outcomes)
     value = min(tally.p95_ms or 0, passed_by(SLOW_SHARE))

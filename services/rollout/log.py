@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bandits.off_policy import Labels, Reweighting, cross_predict, fill_missing, unobserved
+from bandits.off_policy import Labels, Reweighting, cross_predict, fill_missing, pooled, unobserved
 from policies.actions import Action
 from policies.decision import Record
 from policies.measures import Floats, Measure
 from policies.predictors import Scaler, feature_vector
+from policies.ucb import Ucb
 
 LATEST = 100_000
 """How many decisions are read, unless told otherwise. It bounds the memory."""
@@ -114,7 +115,10 @@ class Log:
         for row, entry, era in zip(logged, entries, eras, strict=True):
             for name in entry.probabilities.keys() & era.keys():
                 row[era[name]] += entry.probabilities[name]
-        return cls(entries, tuple(actions.values()), taken, logged, np.array(stretches))
+        labels = np.array(stretches, dtype=np.intp)
+        blind = np.array([entry.logger[0] == Ucb.name for entry in entries], dtype=bool)
+        logged[blind] = pooled(logged[blind], labels[blind])
+        return cls(entries, tuple(actions.values()), taken, logged, labels)
 
     def __len__(self) -> int:
         return len(self.entries)

@@ -1,0 +1,176 @@
+"""Can `ragdial policy` be trusted? Each part checks it against a sweep's true values.
+
+python -m benchmarks.estimators SWEEP [coverage] [canary] [training] [growth]
+"""
+
+import argparse
+import asyncio
+import tempfile
+import time
+import tracemalloc
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import print_table
+from benchmarks.rollout_world import CONFIG, PROFILE, World
+from policies.ucb import Ucb
+from services.evaluation.artifacts import save_artifact
+from services.evaluation.splits import split
+from services.evaluation.sweeps import load_sweep
+from services.evaluation.trained import serving
+from services.journal import Journal
+from services.rollout.canary import compare
+from services.rollout.catalog import Catalog
+from services.rollout.estimation import Outlook
+from services.rollout.learning import learn
+from services.rollout.log import Log
+from services.rollout.rollout import Rollout
+from services.store.sqlite import SqliteStore
+
+# Decisions, the share that explores, and the odds of feedback on a right answer, a wrong one,
+# a right refusal and a wrong one.
+LOGS = {
+    "20% feedback": (4000, 0.5, [0.2] * 4),
+    "10% on answers, 40% on refusals": (4000, 0.5, [0.1, 0.1, 0.4, 0.4]),
+    "little exploration, all rated": (5000, 0.05, [1] * 4),
+    "3% feedback": (4000, 0.5, [0.03] * 4),
+    "10% on right replies, 30% on wrong ones": (4000, 0.5, [0.1, 0.3, 0.1, 0.3]),
+}
+FIGURES = ["inverse_propensity", "self_normalised", "doubly_robust"]
+FIGURES += ["refusal_rate", "wrong_rate", "mean_tokens", "p95_ms"]
+
+
+def coverage(world, options):
+    targets = {"trained": world.choices(world.artifact), "k2-guarded": world.always("k2-guarded")}
+    truths = {name: world.truth(target) for name, target in targets.items()}
+    table = []
+    for label, kind in LOGS.items():
+        rng, covered, rewards = np.random.default_rng(0), defaultdict(list), defaultdict(list)
+        for _ in range(options.logs):
+            entries, rows = world.log(rng, *kind)
+            log = Log.of(entries)
+            columns = [log.column(action) for action in world.sweep.actions]
+            for name, target in targets.items():
+                placed = np.zeros_like(log.logged)
+                np.add.at(placed.T, columns, target[rows].T)
+                outlook = Outlook(log, placed, PROFILE.weights)
+                for figure, found in (outlook.reward() | outlook.values()).items():
+                    truth = truths[name].get(figure, truths[name]["reward"])
+                    covered[name, figure].append(found.low <= truth <= found.high)
+                    if figure == "doubly_robust":
+                        rewards[name].append((found.mean - truth, found.high - found.mean))
+        for name in targets:
+            shares = [f"{np.mean(hits):.1%}" if (hits := covered[name, f]) else "" for f in FIGURES]
+            bias, half = np.mean(rewards[name] or [(np.nan, np.nan)], axis=0)
+            table.append([label, name, len(rewards[name]), *shares, f"{bias:+.3f}", f"{half:.3f}"])
+    print_table(["Log", "Candidate", "Rewards given", *FIGURES, "Bias", "Half-width"], table)
+
+
+def canary(world, options, requests=20_000, share=0.2, feedback=0.2, every=100):
+    """The first verdict of a canary that is looked at again and again."""
+    base = world.truth(world.always(PROFILE.baseline))
+    limits = {name: base[name] for name in ("refusal_rate", "wrong_rate", "mean_tokens")}
+    cases = [
+        ("the baseline itself, right at three limits", PROFILE.baseline, limits),
+        ("k5-guarded", "k5-guarded", {}),
+        ("refuse", "refuse", {}),
+        ("k2-guarded, over mean_tokens", "k2-guarded", {"mean_tokens": 1.2 * base["mean_tokens"]}),
+        ("medium-auto, over wrong_rate", "medium-auto", {"wrong_rate": 1.2 * base["wrong_rate"]}),
+    ]
+    rng, table = np.random.default_rng(0), []
+    for label, candidate, declared in cases:
+        profile, ends, served = PROFILE.but(limits=declared), Counter(), []
+        sides = [world.names.index(name) for name in (candidate, PROFILE.baseline)]
+        for _ in range(options.runs):
+            sums, verdict = np.zeros((2, world.sums.shape[-1])), "unclear"
+            for _ in range(requests // every):
+                count = rng.binomial(every, share)
+                for side, action, n in zip(sums, sides, (count, every - count), strict=True):
+                    rows, judged = rng.integers(len(world.table), size=n), rng.random(n) < feedback
+                    side += world.sums[rows, action, judged.astype(int)].sum(axis=0)
+                report = compare(profile, *map(world.tally, sums))
+                if report.verdict not in ("unclear", "not_enough_data"):
+                    verdict = report.verdict
+                    served.append(report.requests)
+                    break
+            ends[verdict] += 1
+        change = world.truth(world.always(candidate))["reward"] - base["reward"]
+        stopped, median = ends["worse"] + ends["breaks_limit"], np.median(served or [np.nan])
+        table.append([label, f"{change:+.3f}", stopped, ends["better"], f"{median:.0f}"])
+    print_table(["Canary", "True gain", "Rolled back", "Better", "Its requests by then"], table)
+
+
+def training(world, options, size=20_000, seeds=10):
+    """Gains over the baseline, on the articles that neither the log nor training held."""
+    rows = world.sweep.rows
+    taught, unseen = (
+        World(world.sweep.model_copy(update={"rows": [rows[n] for n in part]}))
+        for part in split(world.table.groups.tolist())
+    )
+    made = {"name": "logged", "embedder": world.table.embedder, "generator": world.table.generator}
+    base = unseen.truth(unseen.always(PROFILE.baseline))["reward"]
+
+    def gain(artifact):
+        return unseen.truth(unseen.choices(artifact))["reward"] - base
+
+    table = [["The whole sweep", f"{gain(taught.artifact):+.3f}", ""]]
+    for feedback in (1, 0.2):
+        gains = []
+        for seed in range(seeds):
+            entries, _ = taught.log(np.random.default_rng(seed), size, 0.5, [feedback] * 4)
+            gains.append(gain(learn(Log.of(entries), CONFIG, [PROFILE.name], **made)[0]))
+        label = f"{size:,} decisions, {feedback:.0%} feedback"
+        table.append([label, f"{np.mean(gains):+.3f}", f"{min(gains):+.3f} to {max(gains):+.3f}"])
+    print_table(["Trained on", "Gain in reward", "Range over the logs"], table)
+
+
+def growth(world, options):
+    asyncio.run(_growth(world, options.sizes))
+
+
+async def _growth(world, sizes):
+    """All of an estimate's work: reading SQLite, asking both policies, and the estimators."""
+
+    def load(profile, artifact):
+        return serving(artifact, profile) if artifact else (profile, Ucb(profile))
+
+    table, count = [], 0
+    with tempfile.TemporaryDirectory() as folder:
+        store = SqliteStore(Path(folder, "store.db"), 3600)
+        save_artifact(Path(folder), world.artifact)
+        rollout = Rollout(Catalog(Path(folder), CONFIG, load, None), Journal(store), None, "cli")
+        for size in sizes:
+            rng = np.random.default_rng(size)
+            for *drawn, chances in world.traffic(rng, size - count, *LOGS["20% feedback"][1:]):
+                for cell in zip(*drawn, strict=True):
+                    await store.add(world.record(*cell, chances, count := count + 1))
+            started = time.process_time()
+            found = await rollout.estimate(None, "trained")
+            seconds = time.process_time() - started
+            tracemalloc.start()
+            await rollout.estimate(None, "trained")
+            megabytes = tracemalloc.get_traced_memory()[1] / 1e6
+            tracemalloc.stop()
+            table.append([f"{found.decisions:,}", f"{seconds:.2f}", f"{megabytes:.0f}"])
+        await store.aclose()
+    print_table(["Decisions", "CPU seconds", "Peak MB"], table)
+
+
+def main():
+    parts = {part.__name__: part for part in (coverage, canary, training, growth)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sweep", type=Path, help="A sweep of the default actions.")
+    parser.add_argument("parts", nargs="*", help=f"Unset, all of {', '.join(parts)}.")
+    parser.add_argument("--logs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000])
+    options = parser.parse_args()
+    world = World(load_sweep(options.sweep))
+    for name in options.parts or parts:
+        parts[name](world, options)
+
+
+if __name__ == "__main__":
+    main()

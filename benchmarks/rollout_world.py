@@ -1,0 +1,103 @@
+"""Traffic drawn from a sweep, which knows any policy's true value."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from policies.config import Config
+from policies.decision import Decision, Record
+from policies.ledger import Ledger, Tally, measures
+from policies.measures import LIMITED, Measure, worth
+from policies.ucb import ucb_probabilities
+from services.evaluation.table import Table
+from services.evaluation.trained import serving
+from services.evaluation.training import Recipe
+from services.rollout.log import Entry
+
+CONFIG = Config(profiles={"balanced": {"policy": "ucb", "never_explore": []}})
+PROFILE = CONFIG.profiles["balanced"]
+SNAPSHOT = 50
+"""The requests between two looks at the ledger."""
+
+
+class World:
+    def __init__(self, sweep):
+        self.sweep, table = sweep, Table.of(sweep)
+        self.names = [action.name for action in sweep.actions]
+        # Without the guard's scores it calibrates no thresholds, which no log would have tried.
+        unknown = table.evidence * np.nan
+        self.table = replace(table, evidence=unknown, support=unknown)
+        self.artifact = Recipe("trained").train(self.table, [PROFILE])
+
+        self._entries = np.empty((len(table), len(self.names), 2), dtype=object)
+        records = {cell: self.record(*cell, {}) for cell in np.ndindex(self._entries.shape)}
+        found = [measures(record) for record in records.values()]
+        self._sum_names = list(dict.fromkeys(name for sums in found for name in sums))
+        vectors = [[sums.get(name, 0) for name in self._sum_names] for sums in found]
+        self.sums = np.reshape(vectors, (*self._entries.shape, -1))
+        """What the ledger would add, by row, action and whether feedback came."""
+        for cell, record in records.items():
+            self._entries[cell] = Entry.of(record)
+
+    def tally(self, sums):
+        return Tally(zip(self._sum_names, sums.tolist(), strict=True))
+
+    def choices(self, artifact):
+        _, policy = serving(artifact, PROFILE)
+        chosen = [policy.choose(s, Ledger()).probabilities for s in self.table.situations()]
+        return np.array([[chances.get(name, 0) for name in self.names] for chances in chosen])
+
+    def always(self, name):
+        return np.tile(np.equal(self.names, name), (len(self.table), 1)).astype(float)
+
+    def truth(self, target):
+        outcomes = self.table.measures
+        means = np.einsum("qa,qam->m", target, outcomes) / len(target)
+        latencies = outcomes[:, :, Measure.LATENCY_MS].ravel()
+        return {
+            "reward": means @ worth(PROFILE.weights),
+            **{name: means[parts].sum() for name, parts in LIMITED.items()},
+            "p95_ms": np.quantile(latencies, 0.95, weights=target.ravel(), method="inverted_cdf"),
+        }
+
+    def record(self, row, action, judged, chances, number=0):
+        found = self.sweep.rows[row]
+        decision = Decision(
+            id=str(number),
+            time=1,
+            profile=PROFILE.name,
+            action=self.sweep.actions[action],
+            probabilities=chances,
+            policy="ucb",
+            version="1",
+            features=found.features,
+        )
+        trial = found.trials[action]
+        return Record(
+            decision=decision,
+            outcome=trial.outcome,
+            quality=trial.quality if judged else None,
+            question=found.question.text,
+        )
+
+    def traffic(self, rng, size, explore, odds):
+        """What `ucb` does as it learns. `odds` of feedback go by the first four `Measure`s."""
+        profile = PROFILE.but(explore=explore)
+        rated = self.table.measures[:, :, : Measure.FAILED] @ odds
+        learnt = np.zeros((len(self.names), self.sums.shape[-1]))
+        for _ in range(size // SNAPSHOT):
+            chances = ucb_probabilities(profile, list(map(self.tally, learnt)), profile.baseline)
+            rows = rng.integers(len(self.table), size=SNAPSHOT)
+            actions = rng.choice(len(chances), SNAPSHOT, p=[chances[name] for name in self.names])
+            judged = (rng.random(SNAPSHOT) < rated[rows, actions]).astype(int)
+            np.add.at(learnt, actions, self.sums[rows, actions, judged])
+            yield rows, actions, judged, chances
+
+    def log(self, rng, size, explore, odds):
+        """The entries, and the row of the sweep behind each."""
+        entries, asked = [], []
+        for rows, actions, judged, chances in self.traffic(rng, size, explore, odds):
+            drawn = self._entries[rows, actions, judged]
+            entries += [entry._replace(probabilities=chances) for entry in drawn]
+            asked += rows.tolist()
+        return entries, asked
