@@ -16,7 +16,7 @@ from services.generation.generator import Reply, Task, TextSink
 from services.inference.device import Device, require_torch
 from services.inference.encoder import OnnxEncoder
 from services.inference.hub import load_tokenizer
-from services.retrieval.followups import standalone
+from services.retrieval.followups import with_subject
 
 DEFAULT_MODEL = "deepset/tinyroberta-squad2"
 
@@ -85,7 +85,7 @@ class Reader:
 
     def _lay_out(self, task: Task) -> tuple[str, list[str]]:
         """The question, and contexts that fit beside it and together hold every passage."""
-        question = standalone(task.question, task.history)
+        question = with_subject(task.question, task.history)
         asked = len(self._offsets(question))
         if asked > MAX_QUESTION_TOKENS:
             raise TooLarge(

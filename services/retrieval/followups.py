@@ -18,12 +18,24 @@ _MAX_TURN_CHARACTERS = 500
 
 
 def standalone(question: str, history: Sequence[Turn]) -> str:
-    """The question, after the earlier questions back to the last that stood on its own."""
+    """The question, after the earlier questions that it leans on."""
+    return " ".join(_chain(question, history))
+
+
+def with_subject(question: str, history: Sequence[Turn]) -> str:
+    """For an extractive reader, which answers the earlier question if it is given that whole."""
+    *earlier, _ = _chain(question, history)
+    subject = [word for word in re.findall(r"[\w']+", " ".join(earlier)) if terms(word)]
+    return f"{question} ({' '.join(subject)})" if subject else question
+
+
+def _chain(question: str, history: Sequence[Turn]) -> list[str]:
+    """The questions so far, from the last that stood on its own."""
     earlier = [turn.text[-_MAX_TURN_CHARACTERS:] for turn in history if turn.role == "user"]
     chain = [question]
     while earlier and len(chain) <= _MAX_TURNS and _leans(chain[0]):
         chain.insert(0, earlier.pop())
-    return " ".join(chain)
+    return chain
 
 
 def _leans(question: str) -> bool:

@@ -57,9 +57,10 @@ def test_a_reply_has_every_field_that_the_sdk_requires(reader):
         ("How much is the Team plan?", "How long are deleted files kept?", "60 days"),
     ],
 )
-def test_a_follow_up_finds_the_right_passage(reader, earlier, follow_up, expected):
+def test_a_follow_up_finds_the_right_passage_and_answer(reader, earlier, follow_up, expected):
     completion = chat(reader, turns(earlier, "Let me see.", follow_up))
     assert any(expected in source["text"] for source in completion.sources)
+    assert expected in completion.choices[0].message.content
 
 
 def test_parts_instructions_and_earlier_turns_reach_the_model(llm, model):
