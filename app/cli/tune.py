@@ -99,6 +99,8 @@ def tune(
         raise InvalidInput(f"No profile is named {profile!r}: use {', '.join(config.profiles)}.")
     if repeats > 1 and method != "exhaustive":
         raise InvalidInput("--repeats goes with --method exhaustive. The others repeat as needed.")
+    if report.is_dir():
+        raise InvalidInput(f"Cannot write the report to {report}: it is a folder. Name a file.")
     if held_out is None:
         held_out = HELD_OUT_FOR_CLUSTERS if clusters or baseline else 0.0
     declared, asked = _declared(config, grid, actions), read_questions(questions)
