@@ -13,6 +13,8 @@ _LEANS = re.compile(
     r"|[它他她那这]|呢\W*$",
     re.IGNORECASE,
 )
+_MEASURE = re.compile(r"\bhow \w+", re.IGNORECASE)
+"""The "how many" of an earlier question, which is what it asked and not what it was about."""
 _MAX_TURNS = 3
 _MAX_TURN_CHARACTERS = 500
 
@@ -25,7 +27,8 @@ def standalone(question: str, history: Sequence[Turn]) -> str:
 def with_subject(question: str, history: Sequence[Turn]) -> str:
     """For an extractive reader, which answers the earlier question if it is given that whole."""
     *earlier, _ = _chain(question, history)
-    subject = [word for word in re.findall(r"[\w']+", " ".join(earlier)) if terms(word)]
+    words = re.findall(r"[\w']+", _MEASURE.sub("", " ".join(earlier)))
+    subject = [word for word in words if terms(word)]
     return f"{question} ({' '.join(subject)})" if subject else question
 
 

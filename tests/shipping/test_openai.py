@@ -58,7 +58,8 @@ def test_a_reply_has_every_field_that_the_sdk_requires(reader):
     ],
 )
 def test_a_follow_up_finds_the_right_passage_and_answer(reader, earlier, follow_up, expected):
-    completion = chat(reader, turns(earlier, "Let me see.", follow_up))
+    messages = turns(earlier, "Let me see.", follow_up)
+    completion = chat(reader, messages, "balanced", extra_body={"action": "medium-guarded"})
     assert any(expected in source["text"] for source in completion.sources)
     assert expected in completion.choices[0].message.content
 
