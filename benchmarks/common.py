@@ -2,11 +2,12 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from services.corpus.corpus import Corpus
+from services.evaluation.intervals import Bootstrap, Estimate
 from services.inference.embedder import Embedder, MiniLm
 
 
@@ -26,6 +27,11 @@ def squad_corpus(questions: Path, embedder: Embedder | None = None) -> Iterator[
             for name, text in squad_articles(questions).items():
                 draft.put(name, text.encode())
         yield corpus
+
+
+def summary(rounds: Sequence[float]) -> Estimate:
+    """The mean of independent rounds, with its 95% interval."""
+    return Bootstrap([str(number) for number in range(len(rounds))]).mean(rounds)
 
 
 def print_table(header: list[str], rows: list[list[object]]) -> None:

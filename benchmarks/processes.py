@@ -1,0 +1,35 @@
+"""Other servers for a benchmark to talk to, each on a free loopback port."""
+
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+
+from tests.servers import free_port, wait_until
+
+
+@contextmanager
+def listening(*command):
+    """The URL of a program that takes `--host` and `--port`."""
+    address = ("127.0.0.1", free_port())
+    command = [*command, "--host", address[0], "--port", str(address[1])]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+
+        def accepts():
+            assert server.poll() is None, f"{command} exited"
+            with socket.socket() as probe:
+                return probe.connect_ex(address) == 0
+
+        try:
+            wait_until(accepts)
+            yield "http://{}:{}".format(*address)
+        finally:
+            server.kill()
+
+
+@contextmanager
+def stub_model():
+    """The base URL of an OpenAI-compatible model that answers at once."""
+    uvicorn = [sys.executable, "-m", "uvicorn", "--no-access-log", "--lifespan", "off"]
+    with listening(*uvicorn, "benchmarks.stub_model:app") as url:
+        yield f"{url}/v1"
