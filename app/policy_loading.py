@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from app.settings import Settings
 from policies.config import Config
+from policies.contextual import Contextual
 from policies.features import FEATURES
 from policies.policy import Fixed, Policy
 from policies.profiles import Profile
@@ -14,7 +15,11 @@ from services.evaluation.artifacts import Artifact, generator_id, load_artifact
 from services.evaluation.tuning import stored as tuned
 from services.pipeline import Pipeline
 
-BUILT_IN: dict[str, Callable[[Profile], Policy]] = {"fixed": Fixed, "ucb": Ucb}
+BUILT_IN: dict[str, Callable[[Profile], Policy]] = {
+    "fixed": Fixed,
+    "ucb": Ucb,
+    "contextual": Contextual,
+}
 STORED: dict[str, Callable[[Artifact, Profile], tuple[Profile, Policy]]] = {
     **dict.fromkeys(trained.OBJECTIVES, trained.serving),
     tuned.KIND: tuned.serving,
@@ -33,6 +38,12 @@ def load_policy(
     settings: Settings, pipeline: Pipeline, profile: Profile, artifact: Artifact | None = None
 ) -> tuple[Profile, Policy]:
     """A given `artifact` stands in for the file that `profile.policy` names."""
+    if artifact is None and profile.policy == Contextual.name and profile.start_from:
+        # The start must not explore too, or the two would explore twice the stated share.
+        followed = profile.but(policy=profile.start_from, explore=0)
+        followed, start = load_policy(settings, pipeline, followed)
+        profile = followed.but(policy=profile.policy, explore=profile.explore)
+        return profile, Contextual(profile, start)
     if artifact is None and profile.policy in BUILT_IN:
         return profile, BUILT_IN[profile.policy](profile)
     artifact = artifact or load_artifact(settings.data_dir, profile.policy)

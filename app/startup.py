@@ -29,10 +29,10 @@ async def open_gateway(settings: Settings, progress: Progress = silent) -> Async
     async with aclosing(pipeline), aclosing(build_store(settings)) as store:
         router = Router(*load_policies(settings, pipeline))
         await prepare(pipeline, list(router.config.profiles.values()))
-        metrics = Metrics()
+        metrics = Metrics(router.config.profiles.values())
         journal = Journal(store, keep_text=settings.store_text, observer=metrics.record_changed)
         admission = Admission(concurrency(settings), settings.max_queue, settings.timeout_s)
         answering = Answering(pipeline, router, journal, admission)
         feedback = Feedback(pipeline, journal)
-        async with following(settings, pipeline, journal, router) as rollout:
+        async with aclosing(journal), following(settings, pipeline, journal, router) as rollout:
             yield Gateway(pipeline, router, journal, answering, feedback, metrics, rollout)

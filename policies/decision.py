@@ -11,6 +11,7 @@ class Stamp(BaseModel):
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
+    bucket_size: int
     request_bucket: int
     verdict_bucket: int
     lately: float
@@ -23,7 +24,8 @@ class Stamp(BaseModel):
     """Drawn for the sample that relates features to tokens and refusals."""
     slow_ms: float | None = None
     baseline: str | None = None
-    """The baseline's arm, if it had a chance of being chosen."""
+    """The baseline's arm, if it had a fair chance of being chosen."""
+    binding: tuple[str, ...] = ()
 
 
 class Decision(BaseModel):
@@ -43,7 +45,6 @@ class Decision(BaseModel):
     external: bool = False
     """The caller carries the action out, and reports the outcome."""
     why: str = ""
-    holdout: bool = False
     ceilings: bool = False
     """The request's own ceilings removed an action that might have been chosen."""
     trial: str | None = None

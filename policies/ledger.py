@@ -7,11 +7,11 @@ between its new and old entries, so feedback counts once however often it is sen
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import pairwise
+from itertools import pairwise, repeat
 
-from policies.decision import Decision, Record
-from policies.filing import filed, kind_of
-from policies.reward import Weights, merit, token_penalty
+from policies.decision import Decision, Record, Stamp
+from policies.filing import Filed, filed, kind_of
+from policies.reward import Outcome, Weights, merit, token_penalty
 
 Sums = Mapping[str, float]
 """Keyed `scope|arm|measure`."""
@@ -47,16 +47,32 @@ def scopes(decision: Decision) -> list[str]:
     return found
 
 
-def measures(record: Record) -> dict[str, float]:
-    found = {"requests": 1.0, "feedback": float(record.quality is not None)}
-    if (outcome := record.outcome) is None:
-        return found
-    kind, stamp = kind_of(outcome), record.decision.stamp
+def entries(record: Record) -> dict[str, float]:
+    decision, outcome = record.decision, record.outcome
+    measured, judged = (_measured(outcome, decision.stamp) if outcome else {}), _judged(record)
+    found = {**measured, **judged, "feedback": float(record.quality is not None)}
+    by_arm = {decision.action.arm: found | {"requests": 1.0}}
+    if record.fallback and outcome:
+        stand_in = f"{FALLBACK}{outcome.model}".replace("|", "/")
+        by_arm = {decision.action.arm: {"requests": 1.0}, stand_in: found}
+    places: list[Filed] = [(scope, *pair) for scope in scopes(decision) for pair in by_arm.items()]
+    if decision.stamp:
+        places += filed(record, decision.stamp, measured, judged)
+    return {
+        f"{scope}|{arm}|{measure}": value
+        for scope, arm, values in places
+        for measure, value in values.items()
+        if value
+    }
+
+
+def _measured(outcome: Outcome, stamp: Stamp | None) -> dict[str, float]:
     bucket = bisect_left(LATENCY_BOUNDS_MS, outcome.latency_ms, hi=len(LATENCY_BOUNDS_MS) - 1)
-    found |= {
-        kind: 1.0,
-        "tokens": outcome.tokens,
-        "tokens_squared": outcome.tokens**2,
+    tokens = float(outcome.tokens)
+    found = {
+        kind_of(outcome): 1.0,
+        "tokens": tokens,
+        "tokens_squared": tokens**2,
         "cost": outcome.cost,
         "cost_squared": outcome.cost**2,
         "latency_ms": outcome.latency_ms,
@@ -65,29 +81,17 @@ def measures(record: Record) -> dict[str, float]:
     if stamp and stamp.slow_ms:
         side = "over" if outcome.latency_ms > stamp.slow_ms else "within"
         found[f"{side}_{stamp.slow_ms:g}"] = 1.0
-    if record.quality is not None and not outcome.failed:
-        found |= {
-            f"{kind}_judged": 1.0,
-            f"{kind}_quality": record.quality,
-            f"{kind}_quality_squared": record.quality**2,
-        }
     return found
 
 
-def entries(record: Record) -> dict[str, float]:
-    decision, found = record.decision, measures(record)
-    shares = {decision.action.arm: found}
-    if record.fallback and record.outcome:
-        stand_in = f"{FALLBACK}{record.outcome.model}".replace("|", "/")
-        shares = {decision.action.arm: {"requests": 1.0}, stand_in: found | {"requests": 0.0}}
+def _judged(record: Record) -> dict[str, float]:
+    if record.quality is None or record.outcome is None or record.outcome.failed:
+        return {}
+    kind, quality = kind_of(record.outcome), record.quality
     return {
-        f"{scope}|{arm}|{measure}": float(value)
-        for scope, arm, values in (
-            *((scope, *share) for scope in scopes(decision) for share in shares.items()),
-            *(filed(record, decision.stamp, found) if decision.stamp else ()),
-        )
-        for measure, value in values.items()
-        if value
+        f"{kind}_judged": 1.0,
+        f"{kind}_quality": quality,
+        f"{kind}_quality_squared": quality**2,
     }
 
 
@@ -107,11 +111,11 @@ class Tally(dict[str, float]):
         return 0.0
 
     @classmethod
-    def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+    def total(cls, tallies: Iterable["Tally"], weights: Iterable[float] | None = None) -> "Tally":
         total = cls()
-        for tally in tallies:
+        for tally, weight in zip(tallies, weights or repeat(1.0), strict=False):
             for measure, value in tally.items():
-                total[measure] += value
+                total[measure] = total.get(measure, 0.0) + weight * value
         return total
 
     @property
@@ -188,29 +192,25 @@ class Ledger:
         self._scopes: defaultdict[str, defaultdict[str, Tally]] = defaultdict(
             lambda: defaultdict(Tally)
         )
+        self.requests = self.feedback = 0.0
+        """Of all that was routed. They are the clocks by which windows move and memories fade."""
         self.add(sums or {})
-        self.unseen = 0.0
-        """How many requests other workers had added between the last snapshot and this one."""
 
     def add(self, sums: Sums) -> None:
         for key, value in sums.items():
             scope, arm, measure = key.split("|")
-            self._scopes[scope][arm][measure] += value
+            tally = self._scopes[scope][arm]
+            tally[measure] = tally.get(measure, 0.0) + value
+            if measure == "requests" and scope == ROUTED:
+                self.requests += value
+            elif measure == "feedback" and scope == ROUTED:
+                self.feedback += value
 
     def tally(self, scope: str, arm: str) -> Tally:
         return self.arms(scope).get(arm) or Tally()
 
     def arms(self, scope: str) -> Mapping[str, Tally]:
         return self._scopes.get(scope, {})
-
-    def count(self, measure: str) -> float:
-        """Over all routed requests."""
-        return sum(tally[measure] for tally in self.arms(ROUTED).values())
-
-    def numbered(self, family: str) -> dict[int, str]:
-        """The scopes named `family:NUMBER`."""
-        prefix = f"{family}:"
-        return {int(s.removeprefix(prefix)): s for s in self._scopes if s.startswith(prefix)}
 
     @property
     def scopes(self) -> list[str]:

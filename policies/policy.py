@@ -30,12 +30,8 @@ class Choice:
     cluster: int | None = None
     why: Mapping[str, str] = field(default_factory=dict)
     """A few plain words for any action that the policy can give a reason for."""
-
-
-def explained(probabilities: dict[str, float], favourite: str, baseline: str) -> dict[str, str]:
-    """The reasons of a policy that serves a favourite and explores the rest."""
-    why = dict.fromkeys(probabilities, "exploring")
-    return why | {favourite: "baseline" if favourite == baseline else "best so far"}
+    binding: tuple[str, ...] = ()
+    """The limits that traffic was moved for."""
 
 
 class Policy(Protocol):
@@ -60,7 +56,7 @@ class Fixed:
     reads = None
 
     def __init__(self, profile: Profile) -> None:
-        self._choice = Choice({profile.baseline: 1.0})
+        self._choice = Choice({profile.baseline: 1.0}, why={profile.baseline: "baseline"})
 
     def choose(self, situation: Situation, ledger: Ledger) -> Choice:
         return self._choice

@@ -6,7 +6,7 @@ import numpy as np
 
 from bandits.ucb import expected_counts, exploring, proven_best, upper_bounds
 from policies.ledger import ROUTED, Ledger, Tally
-from policies.policy import Choice, Situation, explained
+from policies.policy import Choice, Situation
 from policies.profiles import Profile
 
 EXPLORATION_FLOOR = 0.1
@@ -25,7 +25,8 @@ class Ucb:
         tallies = [ledger.tally(ROUTED, action.arm) for action in self._profile.explorable]
         chances = ucb_probabilities(self._profile, tallies, baseline)
         favourite = max(chances, key=chances.__getitem__)
-        why = explained(chances, favourite, baseline)
+        why = dict.fromkeys(chances, "exploring")
+        why[favourite] = "baseline" if favourite == baseline else "best so far"
         if self._profile.explore >= 0.5:  # the likeliest is then the least known, not the best
             why[favourite] = "highest upper bound"
         return Choice(chances, why=why)

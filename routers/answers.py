@@ -3,9 +3,9 @@
 from typing import Any, Self
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
-from routers.schemas import DecisionView, DocumentFilter, Label, Question, Strict, Usage
+from routers.schemas import Bounded, DecisionView, DocumentFilter, Label, Question, Usage
 from routers.streaming import answer_as_stream, answer_once, event
 from services.answering import Answer, Ask
 from services.pipeline import Reason
@@ -14,16 +14,22 @@ from services.retrieval.passages import Passage
 router = APIRouter(tags=["answers"])
 
 
-class AnswerRequest(Strict):
+class AnswerRequest(Bounded):
     question: Question = Field(examples=["How long are deleted files kept?"])
     profile: Label | None = None
     action: Label | None = Field(default=None, description="Pins an action, bypassing the policy.")
     filter: DocumentFilter | None = None
     stream: bool = False
 
+    @model_validator(mode="after")
+    def _leaves_a_choice(self) -> Self:
+        if self.action and self.ceilings:
+            raise ValueError("`deadline_ms` and `max_tokens` choose the action, so drop `action`")
+        return self
+
     @property
     def ask(self) -> Ask:
-        return Ask(self.question, self.profile, self.action, self.filter)
+        return Ask(self.question, self.profile, self.action, self.filter, ceilings=self.ceilings)
 
 
 class AnswerReply(BaseModel):

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from policies.reward import Outcome
-from routers.schemas import AnswerText, DecisionView, Label, Question, Strict
+from routers.schemas import AnswerText, Bounded, DecisionView, Label, Question, Strict
 from routers.state import gateway_of
 from services.answering import Ask
 from services.feedback import Status
@@ -17,7 +17,7 @@ Tokens = Annotated[int, Field(ge=0, le=10_000_000)]
 Score = Annotated[float, Field(ge=-1e6, le=1e6)]
 
 
-class RouteRequest(Strict):
+class RouteRequest(Bounded):
     question: Question
     profile: Label | None = None
     scores: list[Score] | None = Field(
@@ -55,7 +55,7 @@ class OutcomeReply(BaseModel):
 @router.post("/route")
 async def route(body: RouteRequest, request: Request) -> RouteReply:
     """Choose an action, and leave it to the caller to carry it out."""
-    ask = Ask(body.question, body.profile)
+    ask = Ask(body.question, body.profile, ceilings=body.ceilings)
     decision = await gateway_of(request).answering.route(ask, body.scores)
     return RouteReply(id=decision.id, decision=DecisionView.of(decision))
 

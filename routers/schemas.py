@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
+from policies.ceilings import Ceilings
 from policies.decision import Decision
 from policies.reward import Outcome
 from services.corpus.manifest import Key, Value
@@ -39,6 +40,20 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
+class Bounded(Strict):
+    """Either ceiling removes the actions that are not expected to fit it."""
+
+    deadline_ms: float | None = Field(default=None, gt=0, description="For the whole answer.")
+    max_tokens: int | None = Field(
+        default=None, gt=0, le=10_000_000, description="For prompt and completion together."
+    )
+
+    @property
+    def ceilings(self) -> Ceilings | None:
+        given = self.model_dump(include=set(Bounded.model_fields), exclude_none=True)
+        return Ceilings(**given) if given else None
+
+
 class Usage(BaseModel):
     prompt_tokens: int
     completion_tokens: int
@@ -61,7 +76,6 @@ class DecisionView(BaseModel):
     profile: str
     cluster: int | None
     pinned: bool
-    holdout: bool
     canary: bool
     why: str
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from policies.actions import ignored_knobs
+from policies.ceilings import Ceilings
 from policies.decision import Decision, Record
 from policies.features import question_features, score_features
 from policies.profiles import Profile
@@ -29,6 +30,7 @@ class Ask:
     filter: Filter | None = None
     history: tuple[Turn, ...] = ()
     max_answer_tokens: int | None = None
+    ceilings: Ceilings | None = None
     id: str = field(default_factory=new_id)
     """That of the decision, known beforehand so that a stream can begin with it."""
 
@@ -136,12 +138,18 @@ class Answering:
             await self._pipeline.offload(lambda: (getattr(situation, part), situation.embedding))
         started = time.perf_counter()
         ledger = await self._journal.snapshot(profile.name)
-        return self._router.decide(profile.name, situation, ledger, ask.id), elapsed_ms(started)
+        return self._router.decide(
+            profile.name, situation, ledger, ask.id, ask.ceilings
+        ), elapsed_ms(started)
 
     async def _record(
         self, decision: Decision, outcome: Outcome | None, question: str, answer: str | None
     ) -> None:
-        record = Record(decision=decision, outcome=outcome, question=question, answer=answer)
+        wanted = decision.action.model or self._pipeline.generator.model
+        fallback = outcome is not None and outcome.model not in (None, wanted)
+        record = Record(
+            decision=decision, outcome=outcome, question=question, answer=answer, fallback=fallback
+        )
         await asyncio.shield(self._journal.add(record))  # a client may leave at any moment
 
 

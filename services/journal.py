@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
@@ -10,10 +11,14 @@ from typing import Protocol
 
 from policies.decision import Decision, Record
 from policies.ledger import Ledger, difference, entries, scopes
+from policies.recall import expired
 from services.errors import NotFound, StoreUnavailable
 from services.store.store import Store
 
 SNAPSHOT_AGE_S = 1.0
+REFRESH_AGE_S = 0.8
+"""From this age the next snapshot is read in the background, so a busy worker never waits."""
+_FEW_SUMS = 4000
 
 log = logging.getLogger(__name__)
 
@@ -37,24 +42,21 @@ class Journal:
         self._clock = clock
         self._ledgers: defaultdict[str, Ledger] = defaultdict(Ledger)
         self._read_at: dict[str, float] = {}
-        self._reading: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._reading: dict[str, asyncio.Task[None]] = {}
         self._in_flight: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     async def snapshot(self, profile: str) -> Ledger:
         """At most a second behind other workers; while the store is away, the last one read."""
-        async with self._reading[profile]:
-            if self._clock() - self._read_at.get(profile, -float("inf")) >= SNAPSHOT_AGE_S:
-                try:
-                    ledger = await self.read(profile)
-                    ledger.add(+self._in_flight[profile])
-                    self._ledgers[profile] = ledger
-                except StoreUnavailable as error:
-                    log.warning("Deciding from the last snapshot: %s", error)
-                self._read_at[profile] = self._clock()
+        age = self._clock() - self._read_at.get(profile, -math.inf)
+        if age >= REFRESH_AGE_S and profile not in self._reading:
+            self._reading[profile] = asyncio.create_task(self._refresh(profile))
+        if age >= SNAPSHOT_AGE_S:
+            await asyncio.shield(self._reading[profile])
         return self._ledgers[profile]
 
     async def read(self, profile: str) -> Ledger:
-        return Ledger(await self.store.sums(profile))
+        sums = await self.store.sums(profile)
+        return Ledger(sums) if len(sums) < _FEW_SUMS else await asyncio.to_thread(Ledger, sums)
 
     async def forget(self, profile: str, scopes: Collection[str]) -> None:
         keys = [key for key in await self.store.sums(profile) if key.partition("|")[0] in scopes]
@@ -95,6 +97,23 @@ class Journal:
                 break
             old = await self.get(old.decision.id)
         return old, new
+
+    async def aclose(self) -> None:
+        """Lets the reads in the background end. The store stays open."""
+        await asyncio.gather(*self._reading.values(), return_exceptions=True)
+
+    async def _refresh(self, profile: str) -> None:
+        try:
+            ledger = await self.read(profile)
+            ledger.add(+self._in_flight[profile])
+            self._ledgers[profile] = ledger
+            if spent := [key for place in expired(ledger) for key in ledger.drop(*place)]:
+                await self.store.drop(profile, spent)
+        except StoreUnavailable as error:
+            log.warning("Deciding from the last snapshot: %s", error)
+        finally:
+            del self._reading[profile]
+        self._read_at[profile] = self._clock()
 
     def _redacted(self, record: Record) -> Record:
         if self.keep_text:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from operator import attrgetter
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -9,6 +10,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from policies.decision import Record
+from policies.filing import kind_of
+from policies.profiles import Profile
 from policies.reward import Outcome
 from services.stats import Stats
 
@@ -21,7 +24,7 @@ _ARM = ("profile", "action")
 class Metrics:
     """Counters cover this gateway's workers. Gauges are read from the store, so cover all."""
 
-    def __init__(self) -> None:
+    def __init__(self, profiles: Iterable[Profile] = ()) -> None:
         self._registry = registry = CollectorRegistry()
 
         def counter(name: str, text: str, *labels: str) -> Counter:
@@ -34,14 +37,23 @@ class Metrics:
         self._tokens = counter("tokens", "Tokens, by the model's own count.", *_ARM, "kind")
         self._cost = counter("cost", "Money spent, at the configured prices.", *_ARM)
         self._feedback = counter("feedback", "Decisions that were given a verdict.", *_ARM)
+        self._fallbacks = counter("fallbacks", "Answers by the fallback model.", "profile")
         self._errors = counter("errors", "Error replies.", "code")
         self._latency = seconds("request_seconds", "Time to answer.", "profile")
         self._stages = seconds("stage_seconds", "Time in each stage of an answer.", "stage")
+        # Prometheus sees no increase in a series that is born above zero.
+        for profile in profiles:
+            for result in ("answered", "refused", "failed"):
+                self._requests.labels(profile.name, profile.baseline, result)
+            self._feedback.labels(profile.name, profile.baseline)
+            self._fallbacks.labels(profile.name)
 
     def record_changed(self, old: Record | None, new: Record) -> None:
         arm = (new.decision.profile, new.decision.action.name)
         if new.outcome and not (old and old.outcome):
             self._count_outcome(arm, new.outcome)
+            if new.fallback:
+                self._fallbacks.labels(new.decision.profile).inc()
         if new.quality is not None and not (old and old.quality is not None):
             self._feedback.labels(*arm).inc()
 
@@ -64,8 +76,7 @@ class Metrics:
         return generate_latest(scrape)
 
     def _count_outcome(self, arm: tuple[str, str], outcome: Outcome) -> None:
-        result = "failed" if outcome.failed else "refused" if outcome.refused else "answered"
-        self._requests.labels(*arm, result).inc()
+        self._requests.labels(*arm, kind_of(outcome)).inc()
         self._tokens.labels(*arm, "prompt").inc(outcome.prompt_tokens)
         self._tokens.labels(*arm, "completion").inc(outcome.completion_tokens)
         self._cost.labels(*arm).inc(outcome.cost)
@@ -88,16 +99,36 @@ class _Gauges(Collector):
             ("limit", "limit", "The bound that a profile declares."),
             ("value", "limit_value", "The measured value that the bound applies to."),
             ("holds", "limit_holds", "Whether the value is within the bound."),
+            ("binding", "limit_binding", "Whether traffic is being moved to hold the bound."),
+            ("nearest", "limit_nearest", "The least achievable value, while the bound is not."),
         ):
             samples = [(labels, getattr(standing, field)) for labels, standing in limits]
             yield _gauge(name, text, ("profile", "limit"), samples)
-        for name, text in (
-            ("mean_reward", "Mean reward of routed requests."),
-            ("accuracy", "Share of questions answered rightly."),
-            ("wrong_rate", "Share of questions answered wrongly."),
+        for part, name, text in (
+            ("recent", "mean_reward", "Mean reward over the window."),
+            ("recent", "accuracy", "Share of questions answered rightly, over the window."),
+            ("recent", "wrong_rate", "Share of questions answered wrongly, over the window."),
+            ("gain", "baseline_tokens", "Tokens that the baseline would take for a question."),
         ):
-            means = [((profile,), getattr(stats, name)) for profile, stats in profiles.items()]
+            value_of = attrgetter(f"{part}.{name}")
+            means = [((profile,), value_of(stats)) for profile, stats in profiles.items()]
             yield _gauge(name, text, ("profile",), means)
+        for name, text in (
+            ("tokens_saved", "Tokens saved a question against the baseline, with its interval."),
+            ("quality_change", "Mean quality less the baseline's, with its interval."),
+        ):
+            bounds = [
+                ((profile, bound), value)
+                for profile, stats in profiles.items()
+                for bound, value in getattr(stats.gain, name) or ()
+            ]
+            yield _gauge(name, text, ("profile", "bound"), bounds)
+        shares = [
+            ((profile, name), action.recent_share)
+            for profile, stats in profiles.items()
+            for name, action in stats.actions.items()
+        ]
+        yield _gauge("action_share", "An action's share of the window.", _ARM, shares)
 
 
 def _gauge(

@@ -1,6 +1,7 @@
 """Turns a policy's probabilities into a decision."""
 
 import logging
+import math
 import random
 import time
 import uuid
@@ -10,12 +11,14 @@ from functools import cached_property
 from typing import Any
 
 from policies.actions import Action
+from policies.ceilings import Ceilings
 from policies.config import Config
 from policies.decision import Decision
 from policies.governor import Governor
 from policies.ledger import Ledger
 from policies.policy import Choice, Part, Policy, Situation
 from policies.profiles import Profile
+from policies.recall import stamp
 from services.errors import InvalidInput
 
 log = logging.getLogger(__name__)
@@ -81,7 +84,12 @@ class Router:
         return "features" if self._trials.get(profile) else self.governors[profile].policy.reads
 
     def decide(
-        self, profile: str, situation: Situation, ledger: Ledger, decision_id: str | None = None
+        self,
+        profile: str,
+        situation: Situation,
+        ledger: Ledger,
+        decision_id: str | None = None,
+        ceilings: Ceilings | None = None,
     ) -> Decision:
         governor, trial = self.governors[profile], self._trials.get(profile)
         marks: dict[str, Any] = {}
@@ -96,18 +104,27 @@ class Router:
             elif choice:
                 marks["shadow"], choice = choice.probabilities, None
         choice = choice or governor.choose(situation, ledger)
+        if ceilings:
+            free, choice = choice, _within(ceilings, governor, choice, ledger)
+            marks["ceilings"] = choice is not free
         (name,) = self._rng.choices(list(choice.probabilities), list(choice.probabilities.values()))
+        action = governor.profile.by_name[name]
+        features = situation.features if self.reads(profile) == "features" else {}
+        luck = self._rng.random()
         return Decision(
             id=decision_id or new_id(),
             time=self._clock(),
             profile=profile,
-            action=governor.profile.by_name[name],
+            action=action,
             probabilities=choice.probabilities,
             policy=governor.policy.name,
             version=governor.policy.version,
             cluster=choice.cluster,
-            features=dict(situation.features) if self.reads(profile) == "features" else {},
-            why=choice.why.get(name, "the policy's choice"),
+            features=dict(features),
+            why=choice.why.get(name, "exploring"),
+            stamp=stamp(
+                governor.profile, ledger, choice, action, features=bool(features), luck=luck
+            ),
             **marks,
         )
 
@@ -136,6 +153,17 @@ class Router:
                 self._faulty.add(trial.id)
                 log.exception("The candidate %s cannot choose", trial.policy.name)
             return None
+
+
+def _within(ceilings: Ceilings, governor: Governor, choice: Choice, ledger: Ledger) -> Choice:
+    if fitted := governor.fitting.within(ceilings, choice, ledger):
+        return fitted
+    name, need = min(governor.fitting.needs(ledger).items(), key=lambda item: item[1].tokens)
+    raise InvalidInput(
+        f"No action of the profile {governor.profile.name} fits this request. The lightest, "
+        f"{name}, needs `max_tokens` of {math.ceil(need.tokens)} and `deadline_ms` of "
+        f"{math.ceil(need.ms)}."
+    )
 
 
 def _unknown(kind: str, name: str, known: Iterable[str]) -> InvalidInput:

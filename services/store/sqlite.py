@@ -33,16 +33,24 @@ CREATE TABLE records (
     id TEXT NOT NULL UNIQUE,
     profile TEXT NOT NULL,
     expires REAL NOT NULL,  -- a Julian day
-    body TEXT NOT NULL,
-    change TEXT NOT NULL  -- what the latest write added to the sums
+    body TEXT NOT NULL
 );
 CREATE INDEX records_by_expiry ON records (expires);
 CREATE TABLE sums (
     profile TEXT, key TEXT, value REAL NOT NULL, PRIMARY KEY (profile, key)
 ) WITHOUT ROWID;
 CREATE TABLE notes (key TEXT PRIMARY KEY, version INTEGER NOT NULL, text TEXT NOT NULL);
-CREATE TRIGGER count_added AFTER INSERT ON records BEGIN {ADD_TO_SUMS} END;
-CREATE TRIGGER count_replaced AFTER UPDATE OF change ON records BEGIN {ADD_TO_SUMS} END;
+-- Writes go through this view, so that what they add to the sums is not kept with each record.
+CREATE VIEW writes AS SELECT position, id, profile, expires, body, NULL AS change FROM records;
+CREATE TRIGGER add_record INSTEAD OF INSERT ON writes
+WHEN NOT EXISTS (SELECT 1 FROM records WHERE id = new.id) BEGIN
+    INSERT INTO records VALUES (NULL, new.id, new.profile, new.expires, new.body);
+    {ADD_TO_SUMS}
+END;
+CREATE TRIGGER replace_record INSTEAD OF UPDATE ON writes BEGIN
+    UPDATE records SET body = new.body WHERE position = old.position;
+    {ADD_TO_SUMS}
+END;
 CREATE TRIGGER prune AFTER INSERT ON records BEGIN
     DELETE FROM records WHERE position IN (
         SELECT position FROM records WHERE expires <= julianday('now') ORDER BY expires LIMIT 16
@@ -69,8 +77,8 @@ class SqliteStore:
 
     async def add(self, record: Record) -> None:
         await self._run(
-            "INSERT INTO records (id, profile, expires, body, change)"
-            " VALUES (?, ?, julianday('now') + ?, ?, ?) ON CONFLICT (id) DO NOTHING",
+            "INSERT INTO writes (id, profile, expires, body, change)"
+            " VALUES (?, ?, julianday('now') + ?, ?, ?)",
             record.decision.id,
             record.decision.profile,
             self._retention_days,
@@ -88,7 +96,7 @@ class SqliteStore:
         if body is None or decode(body) != old:
             return False
         replaced = await self._run(
-            "UPDATE records SET body = ?, change = ? WHERE id = ? AND body = ? RETURNING id",
+            "UPDATE writes SET body = ?, change = ? WHERE id = ? AND body = ? RETURNING id",
             new.model_dump_json(),
             encode_change(new, old),
             old.decision.id,

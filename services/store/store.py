@@ -1,10 +1,10 @@
 """The interface that SQLite and Redis both offer."""
 
-import json
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple, Protocol
 
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from policies.decision import Record
 from policies.ledger import Sums, difference, entries
@@ -70,4 +70,4 @@ def decode(body: str | bytes) -> Record:
 def encode_change(new: Record, old: Record | None = None) -> str:
     """What writing `new` adds to its profile's sums, as a JSON object."""
     change = difference(entries(new), entries(old)) if old else entries(new)
-    return json.dumps(change, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return to_json(change).decode()

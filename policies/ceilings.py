@@ -1,0 +1,97 @@
+"""A request's own ceilings, which remove the actions that are not expected to fit."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from policies.filing import LATELY
+from policies.forecast import Forecast, Forecaster
+from policies.ledger import Ledger
+from policies.likeness import nominal_tokens
+from policies.policy import Choice
+from policies.profiles import Profile
+from policies.recall import recalled
+
+_ENOUGH = 5
+"""Recent requests. With fewer, one slow start would rule an action out."""
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    deadline_ms: float = math.inf
+    max_tokens: float = math.inf
+
+
+class Need(NamedTuple):
+    """What an action stays within on about 95% of requests."""
+
+    ms: float
+    tokens: float
+
+    def fits(self, ceilings: Ceilings) -> bool:
+        return self.ms <= ceilings.deadline_ms and self.tokens <= ceilings.max_tokens
+
+
+class Fitting:
+    def __init__(self, profile: Profile, forecaster: Forecaster) -> None:
+        self._profile = profile
+        self._forecaster = forecaster
+        self._known: tuple[Forecast, dict[str, Need]] | None = None
+
+    def needs(self, ledger: Ledger) -> dict[str, Need]:
+        forecast = self._forecaster.current(ledger)
+        if self._known is None or self._known[0] is not forecast:
+            self._known = forecast, _needs(self._profile, ledger)
+        return self._known[1]
+
+    def within(self, ceilings: Ceilings, choice: Choice, ledger: Ledger) -> Choice | None:
+        """What does not fit gives its chance to the best that does. None if nothing fits."""
+        fitting = {name for name, need in self.needs(ledger).items() if need.fits(ceilings)}
+        chances = {name: p for name, p in choice.probabilities.items() if name in fitting}
+        if len(chances) == len(choice.probabilities):
+            return choice
+        if not fitting:
+            return None
+        forecast, profile = self._forecaster.current(ledger), self._profile
+        rewards = forecast.rewards(forecast.centre) - np.sqrt(np.abs(forecast.doubt.diagonal()))
+        # A guarded answer comes before an unguarded one, and any answer before a refusal.
+        *_, heir = max(
+            (
+                a.mode != "refuse",
+                a in profile.explorable,
+                a.name == profile.baseline,
+                reward,
+                a.name,
+            )
+            for a, reward in zip(profile.actions, rewards, strict=True)
+            if a.name in fitting
+        )
+        freed, why = max(1 - sum(chances.values()), 0), dict(choice.why)
+        if freed > chances.get(heir, 0):
+            why[heir] = "fits the request's ceilings"
+        chances[heir] = chances.get(heir, 0) + freed
+        return replace(choice, probabilities=chances, why=why)
+
+
+def _needs(profile: Profile, ledger: Ledger) -> dict[str, Need]:
+    measured = {}
+    for action in profile.actions:
+        tally = recalled(LATELY, ledger, action.arm)
+        if action.mode != "refuse" and tally.outcomes >= _ENOUGH:
+            mean, square = tally.mean("tokens") or 0, tally.mean("tokens_squared") or 0
+            deviation = math.sqrt(max(square - mean**2, 0))
+            measured[action] = Need(tally.p95_ms or 0, mean + 2 * deviation)
+
+    needs = {}
+    for action in profile.actions:
+        size = nominal_tokens(action)
+        if action in measured:
+            needs[action.name] = measured[action]
+        elif size and measured:  # scaled from the measured action that is nearest in size
+            like = min(measured, key=lambda other: abs(math.log(nominal_tokens(other) / size)))
+            needs[action.name] = Need(*(n * size / nominal_tokens(like) for n in measured[like]))
+        else:
+            needs[action.name] = Need(0, 1.5 * size)
+    return needs
