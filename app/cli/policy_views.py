@@ -52,15 +52,16 @@ def forecast(found: "Forecast") -> None:
     if not found.decisions:
         return
     shares = [f"{name} {share:.0%}" for name, share in found.actions.items() if share >= 0.005]
-    typer.echo(
-        f"\nThe log has {found.decisions:,} decisions, {found.feedback:,} with feedback."
-        f"\nIt would choose {', '.join(shares)}; like {found.against} on {found.agreement:.0%}."
-    )
+    typer.echo(f"\nDecisions: {found.decisions:,}, {found.feedback:,} with feedback")
+    typer.echo(f"It would choose: {', '.join(shares)}")
+    typer.echo(f"The same choice as {found.against}: {found.agreement:.0%}")
     rows = [
         (f"reward, {name.replace('_', ' ')}", _cell(found.reward, name, ".3f"), "", "")
         for name in found.reward
     ]
-    for name in found.values:
+    for name, value in found.values.items():
+        if name == "mean_cost" and not value.high:  # no model has a price
+            continue
         spec = FORMATS.get(name, ".3g")
         limit = format(found.limits[name], spec) if name in found.limits else ""
         sides = (_cell(side, name, spec) for side in (found.values, found.values_in_force))

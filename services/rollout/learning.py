@@ -47,11 +47,11 @@ def learn(
         raise InvalidInput("The log holds no features, as under `fixed`. Train on a sweep.")
     logged = {entry.profile for entry in log.entries}
     profiles = [config.profiles.get(n) for n in names or config.profiles if names or n in logged]
-    fitting = [profile for profile in profiles if profile and usable(profile, list(known))]
+    fitting = [profile for profile in profiles if profile and len(usable(profile, list(known))) > 1]
     if not fitting or (names and len(fitting) < len(names)):
         raise InvalidInput(
             f"The log shows enough of {', '.join(action.name for action in known)}. Name with "
-            f"--profile one that has some of them, out of {', '.join(config.profiles)}."
+            f"--profile one that has two of them, out of {', '.join(config.profiles)}."
         )
 
     artifact = Recipe(name).train(_table(log, known, embedder, generator), fitting)

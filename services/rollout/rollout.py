@@ -106,8 +106,7 @@ class Rollout:
             verdict, reason = await self._evidence(profile, state, candidate)
             if verdict != "better":
                 raise Conflict(
-                    f"{policy} was not promoted. {reason} Gather more evidence with a canary, "
-                    "or overrule this with --force."
+                    f"{policy} was not promoted. {reason} To go ahead anyway, use --force."
                 )
         await self.catalog.keep(candidate)
         fields = candidate.release.model_dump() | {"forced": force, "reason": reason}
@@ -147,7 +146,9 @@ class Rollout:
             return Finding(report.verdict, f"From the canary: {report.reason}")
         found = await self._forecast(profile, state, candidate, LATEST)
         if found.self_taught:
-            return Finding("unclear", "It learnt from the log, so the log cannot vouch for it.")
+            return Finding(
+                "unclear", "It learnt from the log, which cannot vouch for it. Run a canary."
+            )
         return Finding(found.verdict, f"From the log: {found.reason}")
 
     async def _forecast(

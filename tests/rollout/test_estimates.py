@@ -1,12 +1,16 @@
 import numpy as np
 import pytest
 
+from policies.ledger import Ledger
 from policies.measures import Measure, worth
+from policies.policy import Choice, Fixed
 from policies.reward import Outcome
 from services.errors import Conflict
-from services.evaluation.table import Table
-from services.rollout.estimation import Outlook
+from services.evaluation.table import Recorded, Table
+from services.rollout.catalog import Contender
+from services.rollout.estimation import Outlook, forecast
 from services.rollout.log import Entry, Log
+from services.rollout.replay import Replay
 from tests.evaluation.worlds import LONG, SHORT
 from tests.rollout.rig import PROFILE, SWEEP, config, record
 
@@ -143,3 +147,27 @@ async def test_a_change_of_model_is_pointed_out(new_rig):
     for model in ("old", "new"):
         await rig.serve(20, spoil=lambda _, seen, m=model: seen.model_copy(update={"model": m}))
     assert "new and old" in (await rig.rollout.estimate(None, "fixed")).warnings[0]
+
+
+class ByEmbedding:
+    name, version, reads = "clustered", "1", "embedding"
+
+    def choose(self, situation, ledger):
+        return Choice({"long" if situation.embedding[0] > 0 else "short": 1.0})
+
+
+def test_an_embedding_comes_from_the_text_or_else_the_shadow_has_to_speak():
+    candidate = Contender(config().profiles[PROFILE], ByEmbedding())
+    incumbent = Contender(candidate.profile, Fixed(candidate.profile))
+
+    def estimate(entries, shadow=None):
+        replay = Replay(Ledger(), lambda text: Recorded([float(text)], {}), shadow)
+        return forecast(entries, replay, candidate, incumbent)
+
+    textless = Entry.of(record())
+    worded = [textless._replace(question=text) for text in ("1", "1", "1", "-1")]
+    assert estimate(worded).actions == {"long": 0.75, "short": 0.25}
+    with pytest.raises(Conflict, match="RAGDIAL_STORE_TEXT"):
+        estimate([textless])
+    watched = Entry.of(record(trial="t", shadow={"long": 1}))
+    assert estimate([textless, watched], "t").actions == {"long": 1}
