@@ -1,9 +1,9 @@
 """/documents. The server takes a file's bytes, and never fetches a URL."""
 
-import asyncio
 from typing import Literal, Self
 
 from fastapi import APIRouter, Depends, Request
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 
 from routers.access import admin
@@ -68,7 +68,7 @@ async def put_document(name: str, request: Request) -> Stored:
             status = draft.put(name, data, metadata)
         return Stored.of(name, draft.documents[name], status=status)
 
-    return await asyncio.to_thread(put)
+    return await run_in_threadpool(put)
 
 
 @router.delete("/{name:path}", dependencies=[Depends(admin)])

@@ -58,7 +58,7 @@ async def test_an_answer_that_was_cut_says_so(generator, stub, on_text):
 async def test_pieces_keep_every_character(generator, stub):
     text, pieces = "1. 打开\u2028设置\n2. Click\x85{save} 🙂", []
     stub.behave(text=f"\n {text}\n")
-    reply = await generator.generate(TASK, pieces.append)
+    reply = await generator.generate(replace(TASK, guarded=False), pieces.append)
     assert reply.text == "".join(pieces) == text
     assert len(pieces) > 3
 
@@ -160,7 +160,7 @@ async def test_cancelling_a_wait_closes_the_connection(generator, stub, on_text)
 async def test_text_arrives_early_and_cancelling_ends_the_stream(generator, stub):
     stub.behave(text="Paris is where it stands.", gap_s=60)
     pieces = asyncio.Queue()
-    call = asyncio.create_task(generator.generate(TASK, pieces.put_nowait))
+    call = asyncio.create_task(generator.generate(replace(TASK, guarded=False), pieces.put_nowait))
     assert await pieces.get() == "Paris"
     call.cancel()
     await asyncio.to_thread(wait_until, lambda: stub.disconnects)

@@ -19,8 +19,8 @@ def test_a_document_is_searchable_then_replaced_then_gone(reader):
     assert put("The zebra is called Stripes.") == "added"
     assert answer() == "Stripes"
     assert put("The zebra is called Stripes.") == "unchanged"
-    assert put("The zebra is called Dots.") == "updated"
-    assert answer() == "Dots"
+    assert put("The zebra is called Thunder.") == "updated"
+    assert answer() == "Thunder"
     assert reader.delete("/documents/notes/Zebra.MD").json()["status"] == "deleted"
     assert answer() == "Please write to support."
     assert reader.delete("/documents/notes/Zebra.MD").status_code == 404
