@@ -6,7 +6,7 @@ import numpy as np
 
 from policies.config import Config
 from policies.decision import Decision, Record
-from policies.ledger import Ledger, Tally, measures
+from policies.ledger import ROUTED, Ledger, Tally, entries
 from policies.measures import LIMITED, Measure, worth
 from policies.ucb import ucb_probabilities
 from services.evaluation.table import Table
@@ -31,7 +31,7 @@ class World:
 
         self._entries = np.empty((len(table), len(self.names), 2), dtype=object)
         records = {cell: self.record(*cell, {}) for cell in np.ndindex(self._entries.shape)}
-        found = [measures(record) for record in records.values()]
+        found = [Ledger(entries(r)).tally(ROUTED, r.decision.action.arm) for r in records.values()]
         self._sum_names = list(dict.fromkeys(name for sums in found for name in sums))
         vectors = [[sums.get(name, 0) for name in self._sum_names] for sums in found]
         self.sums = np.reshape(vectors, (*self._entries.shape, -1))
@@ -95,9 +95,9 @@ class World:
 
     def log(self, rng, size, explore, odds):
         """The entries, and the row of the sweep behind each."""
-        entries, asked = [], []
+        logged, asked = [], []
         for rows, actions, judged, chances in self.traffic(rng, size, explore, odds):
             drawn = self._entries[rows, actions, judged]
-            entries += [entry._replace(probabilities=chances) for entry in drawn]
+            logged += [entry._replace(probabilities=chances) for entry in drawn]
             asked += rows.tolist()
-        return entries, asked
+        return logged, asked

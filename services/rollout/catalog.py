@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from policies.config import Config
-from policies.policy import Policy
+from policies.policy import Fixed, Policy
 from policies.profiles import Profile
+from policies.trained import ArgmaxPolicy, RewardPolicy
 from services.errors import DamagedData, NotFound
 from services.evaluation import artifacts
 from services.evaluation.artifacts import BUILT_IN_POLICIES, Artifact
@@ -20,6 +21,11 @@ class Contender:
     """With the actions that the policy brings."""
     policy: Policy
     artifact: Artifact | None = None
+
+    @property
+    def learns(self) -> bool:
+        """Whether its choices follow from the outcomes that the log holds."""
+        return not isinstance(self.policy, Fixed | RewardPolicy | ArgmaxPolicy)
 
     @property
     def release(self) -> Release:

@@ -1,8 +1,7 @@
 """Asks a policy what it would have chosen for each logged question. It generates nothing."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,8 +16,6 @@ from policies.policy import Situation
 from services.errors import Conflict
 from services.rollout.catalog import Contender
 from services.rollout.log import Entry, Log
-
-PROBES = 50
 
 
 class Choices(NamedTuple):
@@ -72,27 +69,26 @@ class Replay:
 
         A shadow chose before each outcome was known.
         """
-        if self._shadow is None:
+        if self._shadow is None or not (candidate.learns or self._lacks_text(candidate, entries)):
             return entries
-        with suppress(_TextMissing):
-            if not self._learns(candidate, entries):
-                return entries
         return [entry for entry in entries if entry.trial == self._shadow]
 
     def choices(self, log: Log, contender: Contender, *, is_candidate: bool = False) -> Choices:
         governor = Governor(contender.profile.but(holdout=0), contender.policy)
         columns = {action.name: log.column(action) for action in contender.profile.actions}
-        target, shares, asked = np.zeros_like(log.logged), Counter[str](), []
+        target, shares = np.zeros_like(log.logged), defaultdict[str, float](float)
+        answer: Mapping[str, float] | None = None
         for row, entry in zip(target, log.entries, strict=True):
             chances = entry.shadow if is_candidate and entry.trial == self._shadow else None
             if chances is None or not chances.keys() <= columns.keys():
-                asked.append(entry)
-                chances = self._ask(governor, entry)
+                if answer is None or contender.policy.reads:
+                    answer = self._ask(governor, entry)
+                chances = answer
             for name, chance in chances.items():
                 row[columns[name]] += chance
-            shares.update(chances)
-        means = {name: total / len(target) for name, total in shares.most_common()}
-        return Choices(target, means, is_candidate and self._learns(contender, asked))
+                shares[name] += chance
+        ranked = {name: total / len(target) for name, total in Counter(shares).most_common()}
+        return Choices(target, ranked, contender.learns and answer is not None)
 
     def _ask(self, governor: Governor, entry: Entry) -> Mapping[str, float]:
         try:
@@ -103,7 +99,11 @@ class Replay:
                 return entry.probabilities
             raise
 
-    def _learns(self, contender: Contender, entries: Sequence[Entry]) -> bool:
-        choose, blank = contender.policy.choose, Ledger()
-        probes = (_Logged(entry, self._inquire) for entry in entries[:: len(entries) // PROBES + 1])
-        return any(choose(probe, self._ledger) != choose(probe, blank) for probe in probes)
+    def _lacks_text(self, contender: Contender, entries: Sequence[Entry]) -> bool:
+        textless = {bool(entry.features): entry for entry in entries if entry.question is None}
+        try:
+            for entry in textless.values():
+                contender.policy.choose(_Logged(entry, self._inquire), self._ledger)
+        except _TextMissing:
+            return True
+        return False

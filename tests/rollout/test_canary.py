@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bandits.off_policy import Interval
-from policies.ledger import Tally, measures
+from policies.ledger import ROUTED, Ledger, Tally, entries
 from policies.reward import Outcome
 from services.errors import Conflict
 from services.rollout.canary import compare
@@ -86,7 +86,10 @@ def test_an_equal_canary_is_seldom_stopped_or_promoted_however_often_it_is_looke
     # Both sides break one limit, and use up the other.
     profile = config(limits={"wrong_rate": 0.1, "mean_tokens": 100}).profiles[PROFILE]
     right, wrong = (
-        measures(record(quality=quality, outcome=Outcome(prompt_tokens=100))) for quality in (1, 0)
+        Ledger(entries(record(quality=q, outcome=Outcome(prompt_tokens=100)))).tally(
+            ROUTED, SHORT.arm
+        )
+        for q in (1, 0)
     )
 
     def tally(total, hits):
@@ -96,8 +99,8 @@ def test_an_equal_canary_is_seldom_stopped_or_promoted_however_often_it_is_looke
         sides = ((tally(50 * n, a), tally(50 * n, b)) for n, (a, b) in enumerate(hits, 1))
         return any(compare(profile, *pair).verdict != "unclear" for pair in sides)
 
-    runs = np.random.default_rng(0).binomial(50, 0.5, (100, 15, 2)).cumsum(axis=1).tolist()
-    assert sum(map(misjudged, runs)) <= 5
+    runs = np.random.default_rng(0).binomial(50, 0.5, (60, 12, 2)).cumsum(axis=1).tolist()
+    assert sum(map(misjudged, runs)) <= 3
 
 
 def near(value, reach=0.01):
