@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 8000
 DOCS ?=
+SQUAD ?= ../shared/data/squad/questions.json
+LITELLM ?= $(VENV)-litellm/bin/litellm
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip
@@ -28,6 +30,13 @@ format: $(VENV)/.dev
 docs: $(VENV)/.base  ## Regenerate the command and settings references
 	$(BIN)/python -m scripts.references
 
+bench: $(VENV)/.dev $(LITELLM)  ## Compare speeds, on SQUAD=dev-v2.0.json
+	@test -f "$(SQUAD)" || { echo "Name SQuAD 2.0's file: make bench SQUAD=dev-v2.0.json"; exit 2; }
+	$(BIN)/python -m benchmarks.overhead "$(SQUAD)" --litellm $(LITELLM)
+	$(BIN)/python -m benchmarks.models speed "$(SQUAD)"
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.updating "$(SQUAD)"
+
 install: $(VENV)/.base
 
 install-gpu: $(VENV)/.base
@@ -40,6 +49,10 @@ lock: $(VENV)/.dev  ## Pin what is installed now
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)-litellm/bin/litellm:
+	$(PYTHON) -m venv $(VENV)-litellm
+	$(VENV)-litellm/bin/python -m pip install --quiet 'litellm[proxy]==1.108.22'
 
 $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
