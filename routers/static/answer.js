@@ -1,8 +1,9 @@
 // Asking, showing the answer with its decision and passages, and judging it.
 
 import { call, events, json } from "./api.js";
-import { $, el, figures, milliseconds, percent, small, whole } from "./dom.js";
+import { $, el, figures } from "./dom.js";
 import { highlighted } from "./highlight.js";
+import { milliseconds, money, percent, small, whole } from "./numbers.js";
 
 const REFUSALS = {
   policy: "The policy chose to refuse, without reading anything.",
@@ -70,20 +71,24 @@ function show(reply) {
 }
 
 function decision({ decision: chosen, usage, timing }) {
-  const settings = Object.entries(chosen.settings).map(([name, value]) => `${name} ${value}`);
-  const odds = `${percent(chosen.probability)} likely under ${chosen.profile} (${chosen.policy})`;
+  const settings = Object.entries(chosen.settings).map(([name, value]) =>
+    el("li", "", el("span", "quiet", name), ` ${value}`),
+  );
+  const policy = `${chosen.canary ? "the canary, " : ""}${chosen.policy}`;
+  const odds = `${percent(chosen.probability)} likely under ${policy}`;
   return [
     figures([
       ["Action", chosen.action],
-      ["Why", chosen.why],
       ["Tokens", whole(usage.total_tokens)],
-      ["Cost", small(usage.cost)],
+      ["Cost", money(usage.cost, usage.total_tokens)],
       ["Time", milliseconds(timing.total_ms)],
     ]),
-    el("p", "quiet", [odds, ...settings].join(" · ")),
+    el("p", "why", "Why: ", el("strong", "", chosen.why), el("span", "quiet", ` · ${odds}`)),
+    el("ul", "tags", settings),
   ];
 }
 
+/** Passages that the answer draws on come first, and the rest are folded away. */
 function sources({ sources: passages, answer, refused }) {
   const places = Map.groupBy(passages, (p) => JSON.stringify([p.document, p.page, p.heading]));
   const quotes = [...places.values()].map((group) => {
@@ -91,7 +96,12 @@ function sources({ sources: passages, answer, refused }) {
     for (const line of lines) line.dir = "auto";
     return el("figure", "", caption(group[0]), el("blockquote", "", lines));
   });
-  return quotes.length ? [el("h3", "", "Passages"), ...quotes] : [];
+  if (!quotes.length) return [];
+  const marked = quotes.filter((quote) => quote.querySelector("mark"));
+  const shown = marked.length ? marked : quotes;
+  const rest = quotes.filter((quote) => !shown.includes(quote));
+  const folded = el("details", "", el("summary", "quiet", `${rest.length} more read`), rest);
+  return [el("h3", "", "Passages"), ...shown, ...(rest.length ? [folded] : [])];
 }
 
 function caption({ document: name, heading, page, metadata }) {

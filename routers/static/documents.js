@@ -1,7 +1,8 @@
 // Listing, adding and removing documents.
 
 import { json } from "./api.js";
-import { $, count, el, whole } from "./dom.js";
+import { $, el } from "./dom.js";
+import { count, whole } from "./numbers.js";
 
 const MOST_SHOWN = 20;
 const SAMPLES = ["retention.md", "security.html"]; // those that the suggested questions are about

@@ -1,4 +1,4 @@
-// Building elements and spelling numbers. A string always becomes a text node, never markup.
+// Building elements. A string always becomes a text node, never markup.
 
 export const $ = (id) => document.getElementById(id);
 
@@ -14,20 +14,11 @@ export function figures(pairs) {
   return el("dl", "figures", items);
 }
 
-export function bar(share, className = "") {
-  const fill = el("span", className);
-  fill.style.width = `${100 * Math.min(share, 1)}%`;
-  return el("span", "bar", fill);
+/** A part of a track, between two shares of its length. */
+export function stretch(className, from, to) {
+  const part = el("span", className);
+  Object.assign(part.style, { left: `${100 * from}%`, width: `${100 * (to - from)}%` });
+  return part;
 }
 
-function spelling(options) {
-  const { format } = new Intl.NumberFormat("en", options);
-  return (value) => (value == null ? "–" : format(value));
-}
-
-export const whole = spelling({ maximumFractionDigits: 0 });
-export const small = spelling({ maximumSignificantDigits: 3 });
-export const percent = spelling({ style: "percent", maximumFractionDigits: 1 });
-export const signed = spelling({ maximumFractionDigits: 2, signDisplay: "exceptZero" });
-export const milliseconds = (value) => (value == null ? "–" : `${whole(value)} ms`);
-export const count = (value, noun) => `${whole(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const bar = (share, className) => el("span", "bar", stretch(className, 0, Math.min(share, 1)));

@@ -1,6 +1,7 @@
 // Each profile's limits, action mix, cost and gain.
 
-import { $, bar, count, el, figures, milliseconds, percent, signed, small, whole } from "./dom.js";
+import { $, bar, el, figures, stretch } from "./dom.js";
+import { count, milliseconds, money, percent, signed, small, whole } from "./numbers.js";
 
 const LIMITS = {
   refusal_rate: ["Refused", percent],
@@ -50,18 +51,18 @@ function body(profile) {
   return [
     figures([
       ["Mean tokens", whole(profile.recent.mean_tokens)],
-      ["Mean cost", small(profile.recent.mean_cost)],
-      ["Accuracy", percent(profile.recent.accuracy)],
+      ["Mean cost", money(profile.recent.mean_cost, profile.recent.mean_tokens)],
+      ["Answered right", percent(profile.recent.accuracy)],
       ["Reward", small(profile.recent.mean_reward)],
     ]),
-    el("h3", "", `Limits, over the last ${whole(profile.window)}`),
+    el("h3", "", `Limits, over the last ${count(profile.window, "question")}`),
     ...(limits.length ? limits : [el("p", "quiet", "None. Declare some in ragdial.toml.")]),
     el("h3", "", "Action mix"),
     ...mix(profile),
     el("h3", "", `Against the baseline, ${profile.baseline}`),
     figures([
-      ["Tokens saved an answer", estimate(profile.gain.tokens_saved, signed, 0)],
-      ["Change in quality", estimate(profile.gain.quality_change, signed, 2)],
+      ["Tokens saved a question", estimate(profile.gain.tokens_saved, signed(0))],
+      ["Change in quality", estimate(profile.gain.quality_change, signed(2))],
     ]),
   ];
 }
@@ -69,7 +70,8 @@ function body(profile) {
 function standing([name, { limit, value, holds, binding, feasible, nearest }]) {
   const [label, spell] = LIMITS[name] ?? [name, small];
   const used = bar(value ? value / limit : 0, holds === false ? "bad" : "");
-  const row = gauge(label, used, `${spell(value)} ${holds === false ? "over" : "of"} ${spell(limit)}`);
+  const bound = el("span", "quiet", ` ${holds === false ? ">" : "≤"} ${spell(limit)}`);
+  const row = gauge(label, used, [el("strong", "", spell(value)), bound]);
   if (!feasible) {
     return [row, el("p", "note bad", `No mix of actions meets this. The nearest is ${spell(nearest)}.`)];
   }
@@ -92,8 +94,15 @@ function mix({ actions }) {
 const gauge = (label, drawn, value) =>
   el("p", "gauge", el("span", "", label), drawn, el("span", "", value));
 
-function estimate(found, spell, digits) {
+/** Its interval is drawn around zero, and coloured only once it clears zero. */
+function estimate(found, spell) {
   if (!found) return el("span", "quiet", "Not enough data yet");
-  const [mean, low, high] = [found.mean, found.low, found.high].map((x) => spell(x.toFixed(digits)));
-  return [mean, el("span", "quiet interval", `95% interval: ${low} to ${high}`)];
+  const { mean, low, high } = found;
+  const reach = 2.1 * Math.max(-low, high) || 1;
+  const verdict = low > 0 ? "good" : high < 0 ? "bad" : "unsure";
+  return [
+    spell(mean),
+    el("span", "bar around-zero", stretch(verdict, 0.5 + low / reach, 0.5 + high / reach)),
+    el("span", "quiet interval", `95% interval: ${spell(low)} to ${spell(high)}`),
+  ];
 }

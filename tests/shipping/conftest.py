@@ -25,7 +25,7 @@ actions = ["k1-guarded"]
 policy = "fixed"
 
 [profiles.watched]
-actions = ["k2-guarded", "k1-guarded"]
+actions = ["k1-guarded", "k2-guarded"]
 holdout = 0.5
 explore = 0.5
 limits = { refusal_rate = 0.5, mean_tokens = 1 }
@@ -85,3 +85,20 @@ def llm(new_workdir, stub):
     with GatewayProcess(new_workdir(), toml=CONFIG, retries=0, **KEYS, **using(stub)) as gateway:
         gateway.client.headers["Authorization"] = f"Bearer {KEYS['api_key']}"
         yield gateway
+
+
+@pytest.fixture(scope="package")
+def watched(llm, stub):
+    """The profile `watched` has had enough traffic to show every figure."""
+    send_traffic(llm, stub, 80)
+
+
+def send_traffic(llm, stub, questions):
+    stub.reset()
+    stub.once(status=500)
+    stub.once(text="I don't know.")
+    request = {"question": "How long are deleted files kept?", "profile": "watched"}
+    for number in range(questions):
+        if (response := llm.client.post("/answer", json=request)).is_success:
+            verdict = {"id": response.json()["id"], "correct": number % 4 > 0}
+            llm.client.post("/feedback", json=verdict).raise_for_status()

@@ -1,0 +1,14 @@
+// Spelling numbers. A missing one is a dash.
+
+function spelling(options) {
+  const { format } = new Intl.NumberFormat("en", options);
+  return (value) => (value == null ? "–" : format(value).replace("-", "−"));
+}
+
+export const signed = (digits) => spelling({ maximumFractionDigits: digits, signDisplay: "exceptZero" });
+export const whole = spelling({ maximumFractionDigits: 0 });
+export const small = spelling({ maximumSignificantDigits: 3 });
+export const percent = spelling({ style: "percent", maximumFractionDigits: 1 });
+export const money = (cost, tokens) => (tokens && !cost ? "No price" : small(cost));
+export const milliseconds = (value) => (value == null ? "–" : `${whole(value)} ms`);
+export const count = (value, noun) => `${whole(value)} ${noun}${value === 1 ? "" : "s"}`;

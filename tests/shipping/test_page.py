@@ -1,0 +1,200 @@
+"""The page, in headless Chromium, on a gateway that has keys."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.servers import PATIENCE_S
+from tests.shipping.conftest import KEYS, program
+
+QUESTION = "How long are deleted files kept?"
+MARKUP = '<img src=x onerror="alert(1)"> and <b>bold</b>'
+PHONE = {"width": 320, "height": 640}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=PATIENCE_S * 1000 / 4)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@pytest.fixture
+def tab(browser):
+    """Any script error, breach of the content policy or call to another host fails the test."""
+    faults = []
+    with browser.new_page() as page:
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: is_fault(line) and faults.append(line.text))
+        page.on("request", lambda call: "//127.0.0.1:" in call.url or faults.append(call.url))
+        page.on("dialog", lambda box: box.accept() if box.type == "confirm" else faults.append(box))
+        yield page
+    assert faults == []
+
+
+def is_fault(line):
+    return line.type == "error" and not line.text.startswith("Failed to load resource")
+
+
+@pytest.fixture
+def page(tab, llm, model):
+    tab.goto(llm.url)
+    enter_key(tab, KEYS["admin_key"])
+    expect(tab.get_by_label("Profile", exact=True)).to_have_value("support")
+    return tab
+
+
+def enter_key(page, key):
+    expect(page.get_by_label("API key or admin key")).to_be_focused()
+    page.keyboard.type(key)
+    page.keyboard.press("Enter")
+
+
+def ask(page, question=QUESTION):
+    page.get_by_label("Question").fill(question)
+    page.keyboard.press("Enter")
+
+
+def tab_to(page, control, key="Tab"):
+    for _ in range(40):
+        page.keyboard.press(key)
+        if control.evaluate("element => element === document.activeElement"):
+            return
+    pytest.fail(f"the keyboard does not reach {control}")
+
+
+def upload(page, name, text):
+    file = {"name": name, "mimeType": "text/plain", "buffer": text.encode()}
+    page.locator("#files").set_input_files(file)
+
+
+def stats_of(llm, profile):
+    return llm.client.get("/stats").json()["profiles"][profile]
+
+
+def test_without_keys_a_suggestion_is_answered_and_highlighted(tab, reader):
+    tab.goto(reader.url)
+    tab.get_by_role("button", name=QUESTION).click()
+    expect(tab.locator("#answer")).to_contain_text("60 days")
+    expect(tab.locator("figure", has_text="retention.md").locator("mark")).to_contain_text(
+        "60 days"
+    )
+    expect(tab.locator("#decision")).to_contain_text("k2-guarded")
+    expect(tab.locator("#key-form")).to_be_hidden()
+    expect(tab.locator("figure:visible")).to_have_count(1)
+    tab.get_by_text("1 more read").click()
+    expect(tab.locator("figure:visible")).to_have_count(2)
+
+
+def test_the_keyboard_alone_enters_a_key_asks_and_judges(tab, llm, model):
+    model.behave(text="They stay in your backup for 60 days.")
+    before = stats_of(llm, "support")["feedback"]
+    tab.goto(llm.url)
+    enter_key(tab, "wrong")
+    expect(tab.get_by_text("That key was refused.")).to_be_visible()
+    enter_key(tab, KEYS["api_key"])
+    tab.keyboard.type(QUESTION)
+    tab.keyboard.press("Enter")
+    expect(tab.locator("mark")).to_have_text("stay in your backup for 60 days")
+
+    for name, other in (("Right", "Wrong"), ("Wrong", "Right")):
+        tab_to(tab, thumb := tab.get_by_role("button", name=name))
+        tab.keyboard.press("Space")
+        expect(thumb).to_have_attribute("aria-pressed", "true")
+        expect(tab.get_by_role("button", name=other)).to_have_attribute("aria-pressed", "false")
+    assert stats_of(llm, "support")["feedback"] == before + 1
+
+    tab_to(tab, tab.get_by_role("button", name="Add documents"))
+    with tab.expect_file_chooser():
+        tab.keyboard.press("Enter")
+    tab_to(tab, tab.get_by_role("button", name="Remove plans.md"))
+    tab_to(tab, tab.locator("summary", has_text="watched"))
+    tab.keyboard.press("Enter")
+    expect(tab.locator("details", has_text="watched").get_by_text("Action mix")).to_be_visible()
+    assert KEYS["api_key"] not in tab.url + tab.evaluate("JSON.stringify(localStorage)")
+
+
+def test_only_the_admin_key_changes_documents(tab, llm):
+    tab.goto(llm.url)
+    enter_key(tab, KEYS["api_key"])
+    tab.get_by_role("button", name="Remove plans.md").click()
+    expect(tab.locator("#changes")).to_contain_text("RAGDIAL_ADMIN_KEY")
+    expect(tab.get_by_label("API key or admin key")).to_be_focused()
+    expect(tab.locator("#documents")).to_contain_text("plans.md")
+
+
+def test_a_document_comes_and_goes_and_its_text_stays_text(page, model):
+    name = "<i>zebra #1? 100%.txt"
+    model.behave(text=f"The zebra gate code is {MARKUP}.")
+    upload(page, name, f"The zebra gate code is {MARKUP} on Sundays.")
+    expect(page.locator("#changes")).to_have_text(f"{name}: added.")
+    ask(page, "What is the zebra gate code?")
+    expect(page.locator("figcaption").first).to_have_text(name)
+    expect(page.locator("#answer")).to_contain_text(MARKUP)
+    expect(page.locator("blockquote").first).to_contain_text(MARKUP)
+    assert page.locator("main :is(img, b, i)").count() == 0
+
+    page.get_by_role("button", name=f"Remove {name}").click()
+    expect(page.locator("#changes")).to_have_text(f"{name}: deleted.")
+    expect(page.locator("#documents")).not_to_contain_text("zebra")
+    upload(page, "empty.txt", "")
+    expect(page.locator("#changes .error")).to_contain_text("empty.txt")
+
+
+def test_only_a_web_address_becomes_a_link(page, llm):
+    admin = {"Authorization": f"Bearer {KEYS['admin_key']}"}
+    urls = {"web.txt": "https://example.com/okapi", "script.txt": "javascript:alert(1)"}
+    for name, url in urls.items():
+        text = f"The okapi lives in {name}."
+        llm.client.put(f"/documents/{name}", params={"url": url}, content=text, headers=admin)
+    ask(page, "Where does the okapi live?")
+    expect(page.locator("figcaption")).to_have_count(2)
+    expect(page.locator("#sources a")).to_have_attribute("href", urls["web.txt"])
+    for name in urls:
+        llm.client.delete(f"/documents/{name}", headers=admin).raise_for_status()
+
+
+def test_a_refusal_and_a_failure_say_what_happened(page, model):
+    model.behave(text="I don't know.")
+    ask(page)
+    expect(page.locator("#result")).to_contain_text("Please write to support.")
+    expect(page.locator("#result")).to_contain_text("found no answer in these passages")
+    expect(page.locator("mark")).to_have_count(0)
+
+    model.behave(text="Sixty days. " * 40, break_after=70, gap_s=0.002)
+    ask(page)
+    expect(page.locator("#ask-error")).not_to_be_empty()
+    expect(page.locator("#result")).to_be_hidden()
+
+
+def test_a_profile_shows_its_limits_mix_and_gain(page, llm, watched):
+    page.reload()
+    page.get_by_label("Profile", exact=True).select_option("watched")
+    panel, stats = page.locator("details[open]"), stats_of(llm, "watched")
+    expect(panel.locator("summary")).to_contain_text("Out of reach")
+    nearest = stats["limits"]["mean_tokens"]["nearest"]
+    expect(panel).to_contain_text(f"The nearest is {nearest:,.0f}.")
+    expect(panel.locator(".gauge", has_text="Refused")).to_contain_text("≤ 50%")
+    expect(panel.locator(".gauge", has_text="k1-guarded")).to_contain_text("%")
+    expect(panel.locator(".interval")).to_have_count(2)
+    expect(panel).not_to_contain_text(re.compile("NaN|undefined|null|–"))
+
+
+def test_nothing_overflows_a_phone(page, model, watched):
+    page.set_viewport_size(PHONE)
+    model.behave(text="x" * 300)
+    page.get_by_label("Profile", exact=True).select_option("watched")
+    ask(page)
+    expect(page.locator("#decision")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    for control in page.locator("main :is(button, input, select):visible").all():
+        box = control.bounding_box()
+        assert box["height"] >= 36
+        assert 0 <= box["x"] <= PHONE["width"] - box["width"]
+
+
+def test_only_the_pages_own_files_are_served(reader):
+    assert "script-src 'self'" in reader.client.get("/").headers["content-security-policy"]
+    for name in ("page.py", "..%2Fpage.py", "%00"):
+        assert reader.client.get(f"/static/{name}").status_code == 404
