@@ -20,6 +20,10 @@ if [ -z "$package" ]; then
     package=$(echo dist/ragdial-*.whl)
 fi
 venv/bin/pip install --quiet --no-compile -c "$checkout/constraints.txt" "$package"
+installed=$(echo venv/lib/*/site-packages)
+for folder in app bandits policies routers services; do  # templates and samples included
+    diff --recursive --brief --exclude __pycache__ "$checkout/$folder" "$installed/$folder"
+done
 venv/bin/ragdial doctor
 
 port=$(venv/bin/python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
@@ -36,11 +40,9 @@ get /answer -H 'Content-Type: application/json' \
     -d '{"question": "How long are deleted files kept?", "action": "k2-guarded"}' > answer.json
 grep -q '"answer":"[^"]*60 days' answer.json || { cat answer.json; exit 1; }
 get / | cmp - "$checkout/routers/static/index.html"
-for file in "$checkout"/routers/static/*; do
-    get "/static/${file##*/}" | cmp - "$file"
-done
+get /static/main.js | cmp - "$checkout/routers/static/main.js"
 get /docs/static/swagger-ui-bundle.js > /dev/null
-if venv/bin/pip show --quiet torch 2> /dev/null; then
+if [ -d "$installed/torch" ]; then
     echo "The default install must not bring torch." >&2
     exit 1
 fi

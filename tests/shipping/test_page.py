@@ -29,6 +29,8 @@ def tab(browser):
         page.on("console", lambda line: is_fault(line) and faults.append(line.text))
         page.on("request", lambda call: "//127.0.0.1:" in call.url or faults.append(call.url))
         page.on("dialog", lambda box: box.accept() if box.type == "confirm" else faults.append(box))
+        # Listening takes a moment to start, which a key press would not wait for.
+        page.on("filechooser", lambda chooser: None)
         yield page
     assert faults == []
 
