@@ -15,13 +15,15 @@ from scipy.optimize import nnls
 from bandits.trials import Indices, Space, Trials
 from bandits.ucb import Floats
 
-SMOOTHNESS = 0.5
+SMOOTHNESS = 1.0
 """The share of a knob's range over which rewards stay alike."""
 PRIOR_PULLS = 10
 PRIOR_SPREAD = 0.1
 """Until trials show otherwise, this is how much arms differ on one question."""
-SURFACE_SHARE = 0.15
+SURFACE_SHARE = 0.6
 """And this much of that variance is what all questions have in common."""
+ROUGHNESS = 0.1
+"""How much of the surface is expected to be jagged, for each part that is smooth."""
 TINY = 1e-6
 
 
@@ -120,10 +122,12 @@ def fit(trials: Trials, questions: Indices) -> Belief:
     shapes, effects = _shapes(trials.space), np.zeros(len(trials.space))
     asked = questions[trials.counts[questions].any(axis=1)]
     # Quirks are what the surface leaves over, and the surface is judged against the quirks.
-    for _ in range(2):
+    widest = 0.0
+    for _ in range(3):
         quirk, noise, spread = _fit_quirks(shapes, trials, asked, effects)
         belief = Belief(Covariances(quirk, quirk, noise), trials, questions)
-        surface = _fit_surface(shapes, belief, SURFACE_SHARE * spread)
+        widest = max(widest, spread)
+        surface = _fit_surface(shapes, belief, SURFACE_SHARE * widest)
         belief.prior = Covariances(surface, quirk, noise)
         effects = belief.surface.mean
     return belief
@@ -170,9 +174,11 @@ def _fit_quirks(
 
 
 def _fit_surface(shapes: Floats, belief: Belief, spread: float) -> Floats:
-    """Climbs the marginal likelihood by MacKay's updates, held near an even mix."""
-    usual = spread / len(shapes)
-    mix, anywhere = np.full(len(shapes), usual), 1.0
+    """Climbs the marginal likelihood by MacKay's updates, held near the usual mix."""
+    knobs = len(shapes) // 2 - 1
+    shares = np.repeat([1, ROUGHNESS, 1, ROUGHNESS], [knobs, knobs, 1, 1])
+    mix = usual = spread * shares / shares.sum()
+    anywhere = 1.0
     for _ in range(8):
         prior = np.tensordot(mix, shapes, 1) + anywhere
         shrink = np.linalg.inv(np.eye(len(prior)) + belief.precision @ prior)

@@ -13,7 +13,7 @@ import json
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
-from itertools import chain, groupby, islice, product
+from itertools import chain, islice, product
 from pathlib import Path
 
 import numpy as np
@@ -83,14 +83,14 @@ def workload(name: str, data: Path) -> list[Question]:
     """The reader's is mixed: short and long answers in English, and questions in Spanish."""
     english = [q for q in read_questions(data / "squad/questions.json") if q.references]
     if name == "ollama":
-        return sample(english, 40)
+        return sorted(sample(english, 40), key=lambda question: question.id[::-1])
     packer_saw = sorted({question.group for question in english})[::5]
     english = [q for q in english if q.group not in packer_saw]
     long = [q for q in english if min(len(answer.split()) for answer in q.references) >= 5]
     short = [q for q in english if max(len(answer.split()) for answer in q.references) <= 3]
     spanish = [replace(q, id=f"es-{q.id}") for q in read_questions(data / "xquad/xquad.es.json")]
     spanish = [q for q in spanish if q.group not in packer_saw]
-    return [*sample(short, 70), *sample(long, 50), *sample(spanish, 60)]
+    return [*sample(short, 50), *sample(long, 40), *sample(spanish, 45)]
 
 
 def kind(question: Question) -> str:
@@ -110,23 +110,21 @@ def documents(name: str, data: Path, work: Path) -> list[str]:
     return [str(data / "squad/articles"), str(spanish)]
 
 
-async def measure(name: str, data: Path, work: Path) -> Table:
+async def measure(name: str, data: Path, work: Path, most: int | None) -> Table:
     model = "smollm2:135m" if name == "ollama" else None
     settings = Settings(data_dir=work / name, generator=name, model=model, timeout_s=300)
-    questions, actions = workload(name, data), GRIDS[name]
-    results: dict[Question, list[Result]] = {question: [] for question in questions}
+    questions, actions = workload(name, data)[:most], GRIDS[name]
+    results: dict[Question, list[Result]] = {}
     with progress() as show:
         ingest(build_corpus(settings, show), documents(name, data, work))
         pipeline, _ = cached_pipeline(settings, show)
         profile = pipeline.config.profiles["balanced"]
         profile = profile.but(max_answer_tokens=20) if name == "ollama" else profile
         async with aclosing(pipeline):
-            for size, arms in groupby(actions, key=lambda action: action.chunk_size):
-                alike = list(arms)
-                for done, question in enumerate(questions, 1):
-                    inquiry = pipeline.inquire(question.text)
-                    results[question] += [await pipeline.run(inquiry, a, profile) for a in alike]
-                    show(f"Answering from {size}-character chunks", done / len(questions))
+            for done, question in enumerate(questions, 1):
+                inquiry = pipeline.inquire(question.text)
+                results[question] = [await pipeline.run(inquiry, a, profile) for a in actions]
+                print(f"{done} of {len(questions)} questions", flush=True)
 
     def f1_less_cost(question: Question, result: Result) -> float:
         score = quality("f1", result.answer, result.refused, question.references, None)
@@ -159,5 +157,6 @@ if __name__ == "__main__":
     parser.add_argument("table", choices=GRIDS)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
+    parser.add_argument("--first", type=int, help="stop after this many questions")
     given = parser.parse_args()
-    asyncio.run(measure(given.table, given.data, given.work)).save(given.table)
+    asyncio.run(measure(given.table, given.data, given.work, given.first)).save(given.table)

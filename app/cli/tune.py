@@ -199,4 +199,6 @@ def _print(findings: "Findings") -> None:
         ]
         print_table([("Cluster", "questions", "best", "reward", "tied"), *rows])
         typer.echo()
-    typer.echo(f"{advice.headline} {advice.reason}".strip() + f"\n\n{advice.toml}")
+    typer.echo("\n".join(filter(None, [advice.headline, advice.reason])))
+    if advice.toml:
+        typer.echo(f"\nTo serve it, put this in ragdial.toml:\n\n{advice.toml}")

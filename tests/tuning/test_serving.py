@@ -108,12 +108,13 @@ def test_a_damaged_policy_is_refused(embedder, changes):
         )
 
 
-def test_a_profile_that_lists_its_actions_keeps_to_them(embedder):
+def test_a_profile_that_lists_its_actions_keeps_to_them_and_to_its_baseline(embedder):
     def profile(*names):
         declared = {"actions": {"k2": {"k": 2}}, "profiles": {"mine": {"actions": names}}}
         return Config.model_validate(declared).profiles["mine"]
 
-    served, policy = serving(artifact(embedder), profile("k2", "refuse"))
-    assert (list(served.by_name), served.baseline, policy.clusters[0].best) == (["k2"], "k2", "k2")
+    served, policy = serving(artifact(embedder), profile("k5-guarded", "k2", "refuse"))
+    assert (list(served.by_name), served.baseline) == (["k5-guarded", "k2"], "k5-guarded")
+    assert [prior.best for prior in policy.clusters] == ["k2", "k2"]
     with pytest.raises(Misconfigured, match="knows none"):
         serving(artifact(embedder), profile("refuse"))

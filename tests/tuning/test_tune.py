@@ -296,3 +296,9 @@ def test_a_report_compares_with_brute_force_once_that_has_run(ragdial, workdir, 
     assert (
         "less what <code>--method exhaustive</code> found" in (workdir / "tuning.html").read_text()
     )
+
+
+def test_a_baseline_that_does_better_on_held_out_questions_is_kept(ragdial):
+    found = ragdial("--grid", "k=1,2", "--budget", 40, "--baseline", "c200-t0.5", "--scorer", "f1")
+    assert found["held_out"]["gain_over_baseline"]["mean"] == -1
+    assert found["recommended"] is None

@@ -19,6 +19,8 @@ from services.evaluation.tuning.grids import label, varied
 
 MOST_TICKS = 12
 MOST_ANNOTATED = 120
+LEAST_SPAN = 0.05
+"""A scale narrower than this would make rounding look like a finding."""
 
 Merge = Callable[[list[float]], float]
 
@@ -44,7 +46,7 @@ class Board:
         grid = self._grid(values, merge)
         with figure(height=min(1.6 + 0.38 * len(grid), 6)) as drawn:
             axes = drawn.subplots()
-            image = self._paint(axes, grid, best, **style)
+            image = self._paint(axes, grid, best, **_scale(grid) | style)
             if grid.size <= MOST_ANNOTATED and grid.shape[1] <= MOST_TICKS:
                 _annotate(axes, image, grid, spec)
             drawn.colorbar(image, label=legend, aspect=4 + 2 * len(grid))
@@ -53,7 +55,7 @@ class Board:
     def panels(self, rewards: Mapping[str, tuple[Floats, int]]) -> Figure:
         """Small heatmaps on one scale, each given with its best arm."""
         grids = [self._grid(values, max) for values, _ in rewards.values()]
-        rows, scale = -(-len(grids) // 2), {"vmin": np.nanmin(grids), "vmax": np.nanmax(grids)}
+        rows, scale = -(-len(grids) // 2), _scale(np.array(grids))
         with figure(height=rows * min(1.4 + 0.2 * len(grids[0]), 3.5)) as drawn:
             for n, ((title, (_, best)), grid) in enumerate(
                 zip(rewards.items(), grids, strict=True)
@@ -67,17 +69,18 @@ class Board:
 
     def surface(self, rewards: Floats) -> Figure:
         grid = self._grid(rewards, max)
+        scale = _scale(grid)
         with figure(height=3 if self.flat else 5) as drawn:
             axes: Any = drawn.add_subplot(projection=None if self.flat else "3d")
             self._name_axes(axes)
             if self.flat:
                 axes.plot(grid[0], marker="o")
-                axes.set_ylabel("Mean reward")
+                axes.set(ylabel="Mean reward", ylim=tuple(scale.values()))
             else:
                 rows, columns = np.indices(grid.shape)
-                axes.plot_surface(columns, rows, grid, cmap="viridis", edgecolor="white", lw=0.3)
+                axes.plot_surface(columns, rows, grid, cmap="viridis", edgecolor="white", **scale)
                 axes.scatter(columns, rows, grid, color="black", s=4)
-                axes.set_zlabel("Mean reward")
+                axes.set(zlabel="Mean reward", zlim=tuple(scale.values()))
                 axes.set_box_aspect((5, 4, 2.6), zoom=0.95)
                 axes.tick_params(labelsize="x-small")
         return drawn
@@ -106,7 +109,7 @@ class Board:
         for axis, knob, labels in named[: 1 if self.flat else 2]:
             step = -(-len(labels) // MOST_TICKS)
             axis.set_ticks(range(0, len(labels), step), labels[::step])
-            axis.set_label_text(knob.replace("_", " ").capitalize())
+            axis.set_label_text(knob.replace("_", " "))
 
 
 def regret(losses: Floats, choices: Mapping[int, float]) -> Figure:
@@ -163,6 +166,11 @@ def distances(clustering: Clustering) -> Figure:
         axes.set(xlabel="Cosine distance of two questions", ylabel="Density")
         axes.legend(title="Means")
     return drawn
+
+
+def _scale(grid: Floats) -> dict[str, float]:
+    most = float(np.nanmax(grid))
+    return {"vmin": min(float(np.nanmin(grid)), most - LEAST_SPAN), "vmax": most}
 
 
 def _annotate(axes: Axes, image: AxesImage, grid: Floats, spec: str) -> None:

@@ -1,6 +1,6 @@
 """What tuning found, as advice, as JSON and as policies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -65,37 +65,22 @@ class Findings:
             for verdict, members in zip(self.results.clusters, clustering.members, strict=True)
         ]
 
+    @property
+    def asked(self) -> int:
+        return int(self.results.trials.counts.any(axis=1).sum())
+
     @cached_property
     def advice(self) -> Advice:
         """Clusters are recommended only on evidence: otherwise the one setting is."""
-        test, policy, reasons = self.results.comparison, self.name, []
-        headline = f"Use {self.overall.best} for every question."
-        if self.clusters:
-            gain = test.gain_from_clusters if test else None
-            if gain and gain.positive:
-                headline = "Use a setting for each cluster."
-                reasons.append(
-                    f"On held-out questions, clusters gain {gain:+.3f} over one setting."
-                )
-            else:
-                policy = without_clusters(self.name)
-                reasons.append(
-                    f"Clusters did not beat one setting on held-out questions: they gain "
-                    f"{gain:+.3f}. The simpler policy is recommended."
-                    if gain
-                    else "Clusters were not tested on held-out questions, so the simpler policy "
-                    "is recommended."
-                )
-        if test and self.overall.best != self.baseline.name:
-            gain = test.gain_over_baseline
-            worse = gain.high is not None and gain.high < 0
-            remark = ", so the baseline did better" if worse else ", which may be noise"
-            reasons.append(
-                f"Against the baseline {self.baseline.name}, {self.overall.best} gains "
-                f"{gain:+.3f}{'' if gain.positive else remark}."
-            )
-        toml = profile_toml(self.profile, {"policy": policy})
-        return Advice(policy, headline, " ".join(reasons), toml)
+        test, reason = self.results.comparison, " ".join(self._reasons())
+        if test and test.gain_from_clusters and test.gain_from_clusters.positive:
+            policy, headline = self.name, "Use a setting for each cluster."
+        elif test and (test.gain_over_baseline.high or 0) < 0:
+            return Advice("", f"Keep the baseline, {self.baseline.name}.", reason, "")
+        else:
+            policy = without_clusters(self.name) if self.clusters else self.name
+            headline = f"Use {self.overall.best} for every question."
+        return Advice(policy, headline, reason, profile_toml(self.profile, {"policy": policy}))
 
     def estimate(self, verdict: Verdict, arm: int) -> Estimate:
         found = Estimate(*(float(v[arm]) for v in (verdict.rewards, verdict.lows, verdict.highs)))
@@ -114,7 +99,7 @@ class Findings:
             "silhouettes": self.plan.clustering.silhouettes if self.plan.clustering else {},
             "baseline": self.baseline.name,
             "held_out": self.results.comparison,
-            "recommended": self.advice.policy,
+            "recommended": self.advice.policy or None,
             "warnings": self.results.warnings,
         }
 
@@ -144,6 +129,26 @@ class Findings:
             )
             for name, body in bodies.items()
         ]
+
+    def _reasons(self) -> Iterator[str]:
+        if (test := self.results.comparison) is None:
+            if self.clusters:
+                yield "Clusters were not tested on held-out questions, so the simpler policy wins."
+            return
+        if self.overall.best != self.baseline.name:
+            gain = test.gain_over_baseline
+            clear = gain.positive or (gain.high or 0) < 0
+            yield (
+                f"On {test.questions} held-out questions, {self.overall.best} gains {gain:+.3f} "
+                f"over the baseline {self.baseline.name}{'' if clear else ', which may be noise'}."
+            )
+        if (extra := test.gain_from_clusters) and extra.positive:
+            yield f"Clusters gain {extra:+.3f} over one setting."
+        elif extra:
+            yield (
+                f"Clusters did not beat one setting: they gain {extra:+.3f}, so the simpler "
+                "policy is recommended."
+            )
 
     def _winner(self, verdict: Verdict, questions: int, typical: list[str]) -> Winner:
         best, tied = self.actions[verdict.best], [self.actions[arm].name for arm in verdict.tied]

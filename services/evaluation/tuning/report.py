@@ -78,13 +78,13 @@ def _difference(findings: Findings, board: charts.Board) -> tuple[str, Figure]:
     if findings.brute_force is None:
         belief = fit(trials, questions).average
         gaps = np.hypot(belief.deviations, belief.mean - rewards)
-        legend = "Expected distance from brute force"
+        legend = "Expected distance"
         return "expected", board.heatmap(gaps, legend, ".2f", best, fmean, cmap="Oranges", vmin=0)
     kind = "measured"
     if isinstance(findings.planner.method, Exhaustive):
         kind = "early"
         rewards = Paired().scores(trials.until(-(-len(trials.history) // 4)), questions)
     gaps = rewards - findings.brute_force
-    most, legend = max(np.abs(gaps).max(), 0.01), "Estimate less brute force"
+    most, legend = max(np.abs(gaps).max(), 0.01), "Difference"
     style = {"cmap": "RdBu", "vmin": -most, "vmax": most}
     return kind, board.heatmap(gaps, legend, "+.2f", best_of(findings.brute_force), fmean, **style)

@@ -35,7 +35,7 @@ class Body(Tuning):
 
 
 def serving(artifact: Artifact, profile: Profile) -> tuple[Profile, Tuned]:
-    """The policy, and the profile with the tuned actions in place of its own."""
+    """The policy, and the profile with the tuned actions beside its own baseline."""
     body, arms = artifact.parse(Body), artifact.actions
     if not body.fits(len(arms)):
         raise DamagedData(
@@ -49,12 +49,12 @@ def serving(artifact: Artifact, profile: Profile) -> tuple[Profile, Tuned]:
         )
     starts = [body.overall, *body.clusters]
     bests = [_best(start, arms, actions, profile) for start in starts]
-    profile = profile.but(
+    searched = profile.but(
         actions=actions,
         baseline=bests[0],
         never_explore=profile.never_explore & {action.name for action in actions} - set(bests),
     )
-    places = [arms.index(action) for action in profile.explorable]
+    places = [arms.index(action) for action in searched.explorable]
     overall, *clusters = (
         Prior(best, [tallies[place] for place in places])
         for best, tallies in zip(bests, map(Start.tallies, starts), strict=True)
@@ -62,7 +62,10 @@ def serving(artifact: Artifact, profile: Profile) -> tuple[Profile, Tuned]:
     neighbours = None
     if clusters:
         neighbours = Neighbours(np.stack(body.vectors), np.array(body.labels), body.reach)
-    return profile, Tuned(artifact.name, artifact.version, profile, overall, clusters, neighbours)
+    # The holdout stays on the team's own baseline, so /stats shows what tuning gained.
+    with_baseline = {profile.baseline: profile.by_name[profile.baseline]} | searched.by_name
+    served = searched.but(actions=tuple(with_baseline.values()), baseline=profile.baseline)
+    return served, Tuned(artifact.name, artifact.version, searched, overall, clusters, neighbours)
 
 
 def _best(start: Start, arms: Sequence[Action], among: Sequence[Action], profile: Profile) -> str:

@@ -18,6 +18,8 @@ from services.evaluation.tuning.plan import Plan, units
 from services.evaluation.tuning.pulling import Puller
 from services.inference.embedder import Vectors
 
+FEWEST_TESTED = 5
+"""Fewer questions get no interval: they may well agree by chance."""
 CUT_SHORT = (
     "Calls that failed or were cut off used up the budget early. Raise --budget a little and "
     "run again; no answer is paid for twice."
@@ -37,7 +39,8 @@ class Comparison:
 
     @classmethod
     def of(cls, questions: Sequence[Question], rewards: Sequence[Sequence[float]]) -> "Comparison":
-        mean = Bootstrap(units(questions)).mean
+        groups = units(questions) if len(questions) >= FEWEST_TESTED else [""] * len(questions)
+        mean = Bootstrap(groups).mean
         baseline, best, *others = np.array(rewards).T
         clustered = [mean(values) for found in others for values in (found, found - best)]
         return cls(len(questions), mean(baseline), mean(best), mean(best - baseline), *clustered)
