@@ -31,7 +31,10 @@ def main(path: Path) -> None:
     print(f"{len(questions)} answerable questions")
     print_table(
         ["Retriever", *(f"k={k}" for k in depths)],
-        [[name, *(f"{bootstrap.mean(next(columns)):.3f}" for _ in depths)] for name in retrievers],
+        [
+            [name, *(f"{bootstrap.mean(next(columns)).within(0, 1):.3f}" for _ in depths)]
+            for name in retrievers
+        ],
     )
 
 
