@@ -28,9 +28,9 @@ class Action(BaseModel):
     retriever: Retriever = "hybrid"
     model: str | None = None
     min_evidence: float | None = Field(default=None, ge=0, le=1)
-    """A guarded action refuses before generating when the evidence is weaker than this."""
+    """Refuse before generating when the evidence is weaker than this."""
     min_support: float | None = Field(default=None, ge=0, le=1)
-    """A guarded action withdraws an answer that the passages support less than this."""
+    """Withdraw an answer that the passages support less than this."""
 
     @property
     def settings(self) -> dict[str, Any]:

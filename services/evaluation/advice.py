@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from services.evaluation.contest import BEST_FIXED
+from policies.profiles import Profile
+from services.evaluation.contest import BEST_FIXED, Contender
 from services.evaluation.evaluation import Evaluation, Result
 
 COLLAPSE = 0.5
@@ -45,10 +46,11 @@ def advise(evaluation: Evaluation) -> Advice:
         if evaluation.policies
         else "Run `ragdial train` to see whether routing adds to that."
     )
-    reason = f"{_figures(fixed)} {why}"
-    if fixed.broken_limits:
-        reason += f" Even this action breaks {_limits(fixed.broken_limits)}."
-    if collapsed(fixed):
+    own = evaluation.results[Contender("action", name)]
+    reason = f"{_figures(own)} {why}"
+    if own.broken_limits:
+        reason += f" Even this action breaks {_limits(own.broken_limits)}."
+    if collapsed(own):
         reason += " It refuses most answerable questions: a `refusal_rate` limit would stop that."
     return Advice(
         "fixed", f"Use the fixed action {name}.", reason, profile_toml(profile.name, settings)
@@ -79,21 +81,22 @@ def cautions(evaluation: Evaluation) -> Iterator[str]:
             )
 
 
-def unmet(profile: str, declared: Mapping[str, float], nearest: Mapping[str, float]) -> list[str]:
-    messages = []
-    for limit, value in nearest.items():
+def unmet(profile: Profile, achievable: Mapping[str, float]) -> Iterator[str]:
+    declared = profile.limits.declared
+    for limit, value in achievable.items():
+        if value == declared[limit]:
+            continue
         before = list(declared)[: list(declared).index(limit)]
         beside = f" beside {' and '.join(before)}" if before else ""
-        messages.append(
-            f"Under {profile}, no mix of actions meets {limit} = {declared[limit]:g}{beside}. "
-            f"The nearest achievable value is {value:.4g}, and the policy aims for that."
+        yield (
+            f"Under {profile.name}, no mix of actions meets {limit} = {declared[limit]:g}{beside}. "
+            f"The nearest achievable value is {value:.4g}, and `reward` policies aim for that."
         )
-    return messages
 
 
 def _figures(result: Result) -> str:
     return (
-        f"On held-out questions it answers or refuses rightly {result.exact_match.mean:.0%} of "
+        f"It answers or refuses rightly {result.exact_match.mean:.0%} of "
         f"the time, answers {result.wrong_rate.mean:.0%} wrongly, refuses "
         f"{result.refusal_rate.mean:.0%}, and uses {result.mean_tokens.mean:.0f} tokens a question."
     )

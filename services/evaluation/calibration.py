@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import accumulate, product
 
 import numpy as np
 
@@ -46,13 +46,9 @@ def bounds_of(limits: dict[str, float]) -> Floats:
 def calibrate(table: Table, profile: Profile) -> Calibration:
     families = [[swept, *_variants(table, swept)] for swept in usable(profile, table.actions)]
     candidates = [action for family in families for action in family]
-    sizes = [len(family) for family in families]
     outcomes = table.outcomes(candidates)
 
-    # A threshold must gain more than its standard error, or chance would pick one every time.
-    rewards = outcomes @ worth(profile.weights)
-    gains = rewards - rewards[:, np.repeat(np.cumsum(sizes) - sizes, sizes)]
-    credited = rewards.mean(axis=0) - 1.1 * gains.std(axis=0) / np.sqrt(len(set(table.questions)))
+    credited = _credited(table, families, outcomes @ worth(profile.weights))
 
     limits = _achievable(outcomes, profile.limits.declared)
     loads = burdens(outcomes, limits)
@@ -85,9 +81,26 @@ def safe_mix(table: Table, rewards: Floats, loads: Floats, limits: dict[str, flo
     return mix
 
 
+def _credited(table: Table, families: Sequence[Sequence[Action]], rewards: Floats) -> Floats:
+    """Mean rewards, less a standard error for a threshold, or chance would pick one every time.
+
+    A threshold's rival is its own action, or the best swept one if its own has no guard at all.
+    """
+    means, rivals = rewards.mean(axis=0), list[int]()
+    starts = [0, *accumulate(map(len, families[:-1]))]
+    best = max(starts, key=means.__getitem__)
+    for start, (swept, *variants) in zip(starts, families, strict=True):
+        rivals += [start, *[best if swept.mode == "auto" else start] * len(variants)]
+    errors = (rewards - rewards[:, rivals]).std(axis=0) / np.sqrt(len(set(table.questions)))
+    return np.asarray(means - 1.1 * errors)
+
+
 def _variants(table: Table, swept: Action) -> list[Action]:
-    """The action under tighter thresholds, spread over the scores that its answers had."""
-    if swept.mode != "guarded":
+    """The action under tighter thresholds, spread over the scores that its answers had.
+
+    On an auto action they make a guard that is looser than the generator's own.
+    """
+    if swept.mode == "refuse":
         return []
     origin = table.origin(swept)
     evidence = _levels(table.evidence[:, origin], EVIDENCE_QUANTILES, swept.min_evidence)

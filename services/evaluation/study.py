@@ -8,17 +8,18 @@ from typing import Any, cast
 from policies.config import Config
 from policies.measures import Measure
 from policies.profiles import Profile
-from policies.trained import RewardPolicy, usable
+from policies.trained import usable
 from services.errors import InvalidInput
 from services.evaluation import charts
 from services.evaluation.advice import Advice, advise, cautions, unmet
 from services.evaluation.artifacts import Artifact
+from services.evaluation.calibration import calibrate
 from services.evaluation.contest import OnProgress, contest
 from services.evaluation.evaluation import Evaluation, evaluate
 from services.evaluation.report import TEMPLATES, write_report
 from services.evaluation.sweeps import Conditions, Sweep
 from services.evaluation.table import Table
-from services.evaluation.trained import OBJECTIVES, Body, Objective, trained_policy
+from services.evaluation.trained import OBJECTIVES, Body, Objective
 from services.evaluation.training import Recipe
 
 FEW_QUESTIONS = 100
@@ -85,13 +86,7 @@ class Study:
         self, recipe: Recipe, on_progress: OnProgress = lambda share: None
     ) -> tuple[Artifact, Findings]:
         """The policy from all the questions, and how its recipe did on held-out ones."""
-        artifact = recipe.train(self.table, self.profiles)
-        findings = self._findings([recipe], on_progress)
-        for profile in reversed(self.profiles):
-            if isinstance(policy := trained_policy(artifact, profile), RewardPolicy):
-                declared = profile.limits.declared
-                findings.warnings[:0] = unmet(profile.name, declared, policy.plan.nearest)
-        return artifact, findings
+        return recipe.train(self.table, self.profiles), self._findings([recipe], on_progress)
 
     def evaluate(
         self, artifacts: Sequence[Artifact], on_progress: OnProgress = lambda share: None
@@ -128,7 +123,9 @@ class Study:
         evaluations = [evaluate(self.table, p, picks[p.name]) for p in self.profiles]
         questions = len({row.question.id for row in self._sweep.rows})
         groups = len(set(self.table.groups))
-        warnings = [warning for found in evaluations for warning in cautions(found)]
+        limited = [profile for profile in self.profiles if profile.limits.declared]
+        warnings = [w for p in limited for w in unmet(p, calibrate(self.table, p).limits)]
+        warnings += [warning for found in evaluations for warning in cautions(found)]
         if questions < FEW_QUESTIONS or groups < FEW_GROUPS:
             warnings.append(
                 f"{questions} questions in {groups} groups show only large differences. "

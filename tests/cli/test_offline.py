@@ -81,10 +81,10 @@ def test_three_commands_make_a_policy_that_serves_as_it_was_evaluated(ragdial, w
     path.write_text(json.dumps(stored))
 
     table = Table.of(sweep := load_sweep(workdir / "data/sweeps/latest.json"))
-    toml = '[profiles.balanced]\npolicy = "reward"\nexplore = 0\n'
-    toml += '[profiles.safe]\npolicy = "classifier"\nexplore = 0\n'
+    toml = '[profiles.balanced]\npolicy = "reward"\nexplore = 0\nholdout = 0\n'
+    toml += '[profiles.safe]\npolicy = "classifier"\nexplore = 0\nholdout = 0\n'
     seen = set()
-    with in_process(workdir, toml, holdout=0) as client:
+    with in_process(workdir, toml) as client:
         for profile, name in [("balanced", "reward"), ("safe", "classifier")]:
             artifact = load_artifact(workdir / "data", name)
             evaluated = choices(trained_policy(artifact, Config().profiles[profile]), table)

@@ -7,12 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from policies.actions import REFUSE
 from policies.measures import Measure, measured, worth
 from policies.profiles import BUILT_IN_WEIGHTS
 from policies.reward import Outcome, reward
 from services.errors import DamagedData, Misconfigured
 from services.evaluation.argmax_objective import labels
 from services.evaluation.artifacts import save_artifact
+from services.evaluation.calibration import calibrate
 from services.evaluation.contest import BEST_FIXED, CALIBRATED, Contender, choices
 from services.evaluation.evaluation import evaluate
 from services.evaluation.reward_objective import fit_predictor
@@ -88,6 +90,16 @@ def test_a_limit_holds_on_unseen_questions(limit, value, weights):
     assert getattr(on_unseen(config(weights=weights)), limit).mean > 1.2 * value
     reached = getattr(on_unseen(config(weights=weights, limits={limit: value})), limit).mean
     assert reached == pytest.approx(value, rel=0.15)
+
+
+def test_a_refusal_cap_loosens_the_guard_rather_than_dropping_it_at_random():
+    auto = SHORT.but(name="auto", mode="auto")
+    sweep = world(400).model_copy(update={"actions": (auto, LONG, REFUSE)})
+    answers_all = [row for row in sweep.rows if not row.trials[0].outcome.refused]
+    table = Table.of(sweep.model_copy(update={"rows": answers_all}))
+    profile = config(weights={"cost": 1}, limits={"refusal_rate": 0.15}).profiles["balanced"]
+    shares = calibrate(table, profile).shares
+    assert sum(share for action, share in shares.items() if action.min_support) > 0.9
 
 
 def test_a_latency_limit_leaves_a_twentieth_of_the_questions_to_the_slow_action():
