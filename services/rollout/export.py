@@ -46,8 +46,11 @@ def _record(line: str, place: str) -> Record:
         content = json.loads(line)
         require_format(isinstance(content, dict) and content.get("format"), FORMAT, place)
         record = Record.model_validate(content)
-        if not 0 < record.decision.probabilities.get(record.decision.action.name, 0) < 1.001:
+        chances = record.decision.probabilities
+        if not chances.get(record.decision.action.name):
             raise ValueError("its action has no probability")
+        if not all(0 <= chance < 1.001 for chance in chances.values()):
+            raise ValueError("a probability is not between 0 and 1")
         if not 0 <= (record.quality or 0) <= 1:
             raise ValueError("quality is not between 0 and 1")
     except (ValueError, RecursionError) as error:
