@@ -62,9 +62,6 @@ def _judged(limit: float, recent: Tally) -> Aim:
     """The window is known only from a sample, so chasing it hard would chase noise."""
     answering = recent.mean("answered") or 0.0
     error = math.sqrt(limit * max(answering - limit, limit) / (recent["answered_judged"] + 1))
-    target = limit - min(_WRONG_MARGIN * error, 0.15 * limit)
+    target = limit - min(error / 2, 0.15 * limit)
     over = max((recent.wrong_rate or 0) - limit, 0)
     return Aim(limit, max(target - over, 0.7 * limit))
-
-
-_WRONG_MARGIN = 0.5

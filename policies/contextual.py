@@ -46,7 +46,9 @@ class Contextual:
         explorable = np.array([action in profile.explorable for action in profile.actions])
         self._barred = np.where(explorable, 0, np.inf)
         self._even_share = min(profile.explore / 2, MOST_EVEN)
-        self._even = self._even_share * explorable / explorable.sum()
+        each = self._even_share / len(profile.explorable)
+        self._even = {action.name: each for action in profile.explorable if each}
+        self._exploring = dict.fromkeys(self._even, "exploring")
         self._unlearnt = Ledger()
         self._odds: _Odds | None = None
 
@@ -54,19 +56,22 @@ class Contextual:
         odds = self._current(ledger)
         rewards = odds.forecast.rewards(np.array(terms_of(situation.features)))
         winners = (odds.draws + rewards).argmax(axis=1)
-        sampled = np.bincount(winners, minlength=len(rewards)) / _DRAWS
+        wins = np.bincount(winners, minlength=len(rewards)).tolist()
 
-        chances, why = self._even.copy(), dict.fromkeys(self._names, "exploring")
-        budget = self._profile.explore - self._even_share
+        names, kept = self._names, 1 - self._even_share
+        chances, why = dict(self._even), dict(self._exploring)
         for name, share in self._start.choose(situation, self._unlearnt).probabilities.items():
-            start = self._names.index(name)
+            start = names.index(name)
             best = int((rewards - odds.handicaps[start]).argmax())
-            trying = min(1 - self._even_share, budget / max(1 - sampled[best], 1e-9))
-            chances += share * trying * sampled
-            chances[best] += share * (1 - self._even_share - trying)
-            why[self._names[best]] = self._start_why if best == start else "best for this question"
-        found = zip(self._names, chances.tolist(), strict=True)
-        return Choice({name: chance for name, chance in found if chance > 0}, why=why)
+            # It samples as Thompson would, but for no more than the share that may be explored.
+            rivals = max(1 - wins[best] / _DRAWS, 1e-9)
+            trying = min(kept, (self._profile.explore - self._even_share) / rivals)
+            for winner, count in zip(names, wins, strict=True):
+                if count and trying:
+                    chances[winner] += share * trying * count / _DRAWS
+            chances[names[best]] = chances.get(names[best], 0) + share * (kept - trying)
+            why[names[best]] = self._start_why if best == start else "best for this question"
+        return Choice(chances, why=why)
 
     def _current(self, ledger: Ledger) -> _Odds:
         forecast = self.forecaster.current(ledger)

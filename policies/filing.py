@@ -25,15 +25,12 @@ EPOCH = 256
 """After so many half-lives a memory starts a new scope, long before a weight could overflow."""
 
 TYPICAL = {
-    "sentence_certainty": 0.6,
-    "sentence_coverage": 0.6,
+    "sentence_certainty": 0.75,
+    "sentence_coverage": 0.65,
+    "dense_max": 0.55,
     "chunk_length": 6.5,
-    "context_length": 8.2,
     "question_negated": 0.0,
-    "dense_max": 0.6,
-    "score_max": 3.0,
-    "score_gap": 1.0,
-    "question_length": 4.0,
+    "score_max": 0.0,
 }
 """The features that are learnt from, and what an absent one counts as. Sums refer to them by
 position, so add new ones at the end."""

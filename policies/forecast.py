@@ -16,12 +16,12 @@ from policies.filing import LATELY, LEARNT, RATED, TERMS, product_names, target_
 from policies.ledger import Ledger
 from policies.likeness import likeness, nominal_tokens, same
 from policies.measures import Floats
-from policies.profiles import Profile
+from policies.profiles import Limits, Profile
 from policies.recall import table
 from policies.reward import Weights, merit, token_penalty
 
-REFRESH_EVERY = 20
-"""Requests or verdicts. The long memory is fitted again after ten times as many."""
+REFRESH_EVERY, REFIT_EVERY = 40, 400
+"""Requests or verdicts between readings of the short memories, and fits of the long one."""
 ENOUGH_VERDICTS = 30
 """With fewer, nothing is taken to be known about quality."""
 
@@ -41,88 +41,86 @@ _RATES = (
 _TRIANGLE = np.triu_indices(TERMS)
 _SQUARE = np.zeros((TERMS, TERMS), dtype=int)
 _SQUARE[_TRIANGLE] = _SQUARE.T[_TRIANGLE] = range(len(_TRIANGLE[0]))
-_UPPER = np.array([1, 1, 1, np.inf])[:, None]
-
-
-class Prospects(NamedTuple):
-    """By action, after any axis of questions."""
-
-    reward: Floats
-    burdens: dict[str, Floats]
-    """By limit. For `p95_ms`, the chance of being slower than it."""
+_MOST = np.array([1, 1, 1, np.inf])[:, None]
+VALUES = ("reward", *Limits.model_fields)
+"""What is forecast. For `p95_ms` it is the chance of being slower than the limit."""
 
 
 @dataclass(frozen=True)
 class Forecast:
-    weights: Weights
     coefficients: Floats
     """By term, part and action. The parts are those of `_RATES`, then tokens."""
     covariances: Floats
     """Of the three rates' levels, between actions."""
     centre: Floats
     """The terms of a typical question."""
-    failing: Floats
-    slow: Floats
-    token_price: Floats
+    bases: Floats
+    """By value and action, for a wrong answer that took no tokens."""
+    effects: Floats
+    """By value, event and action: what each of `events` adds to that."""
     verdicts: float
 
-    def rewards(self, terms: Floats) -> Floats:
-        return self._reward(self._parts(terms))
+    def events(self, terms: Floats) -> Floats:
+        """By event and action: the chance of a refusal, of a right answer and of a right refusal,
+        and the tokens. For one question's terms, or after an axis of several.
+        """
+        events = self._parts(terms)
+        refusing = events[..., 0, :]
+        events[..., 1, :] *= 1 - refusing
+        events[..., 2, :] *= refusing
+        return events
 
-    def prospects(self, terms: Floats) -> Prospects:
-        """For one question's terms, or a row of them for each of several."""
-        parts = self._parts(terms)
-        refusing, right, _, tokens = parts.swapaxes(0, -2)
-        working = 1 - self.failing
-        burdens = {
-            "refusal_rate": working * refusing,
-            "wrong_rate": working * (1 - refusing) * (1 - right),
-            "mean_tokens": working * tokens,
-            "mean_cost": working * self.token_price * tokens,
-            "p95_ms": self.slow + 0 * tokens,
-        }
-        return Prospects(self._reward(parts), burdens)
+    def rewards(self, terms: Floats) -> Floats:
+        rewards: Floats = np.einsum("ea,ea->a", self.effects[0], self.events(terms)) + self.bases[0]
+        return rewards
+
+    def values(self, terms: Floats) -> Floats:
+        """By question, value and action."""
+        values: Floats = np.einsum("vea,qea->qva", self.effects, self.events(terms)) + self.bases
+        return values
 
     @cached_property
     def doubt(self) -> Floats:
         """The covariance of the actions' mean rewards."""
         refusing, right, rightly_refused, _ = self._parts(self.centre)
-        (answer, answer_gain), (refusal, refusal_gain) = self._merits
-        effects = (1 - self.failing) * np.array(
+        refusal, answer_gain, refusal_gain, _ = self.effects[0]
+        slopes = np.array(
             [
-                refusal + refusal_gain * rightly_refused - answer - answer_gain * right,
+                refusal + refusal_gain * rightly_refused - answer_gain * right,
                 answer_gain * (1 - refusing),
                 refusal_gain * refusing,
             ]
         )
-        doubt: Floats = (effects[:, :, None] * self.covariances * effects[:, None, :]).sum(axis=0)
+        doubt: Floats = (slopes[:, :, None] * self.covariances * slopes[:, None, :]).sum(axis=0)
         return doubt
 
-    @cached_property
-    def _merits(self) -> list[tuple[float, float]]:
-        """For an answer and a refusal: the merit when wrong, and what being right adds."""
-        ends = [[merit(self.weights, q, refused=kind) for q in (0, 1)] for kind in (False, True)]
-        return [(wrong, right - wrong) for wrong, right in ends]
-
     def _parts(self, terms: Floats) -> Floats:
-        linear = terms @ self.coefficients.reshape(TERMS, -1)
-        parts: Floats = np.minimum(np.maximum(linear.reshape(*terms.shape[:-1], 4, -1), 0), _UPPER)
+        linear = terms.dot(self.coefficients.reshape(TERMS, -1)).reshape(*terms.shape[:-1], 4, -1)
+        parts: Floats = np.minimum(np.maximum(linear, 0, out=linear), _MOST, out=linear)
         return parts
 
-    def _reward(self, parts: Floats) -> Floats:
-        refusing, right, rightly_refused, tokens = parts.swapaxes(0, -2)
-        (answer, answer_gain), (refusal, refusal_gain) = self._merits
-        answered = answer + answer_gain * right
-        earned = answered + refusing * (refusal + refusal_gain * rightly_refused - answered)
-        earned -= token_penalty(self.weights, 1) * tokens
-        reward: Floats = earned + self.failing * (self.weights.worst - earned)
-        return reward
+
+def _linear(weights: Weights) -> Floats:
+    """By value: its base, then the effect of each event. Prices and speed come in later."""
+    (wrong, right), (wrongly_refused, rightly_refused) = (
+        [merit(weights, quality, refused=refused) for quality in (0, 1)]
+        for refused in (False, True)
+    )
+    gains = (wrongly_refused - wrong, right - wrong, rightly_refused - wrongly_refused)
+    rows = {
+        "reward": (wrong, *gains, -token_penalty(weights, 1)),
+        "refusal_rate": (0, 1, 0, 0, 0),
+        "wrong_rate": (1, -1, -1, 0, 0),
+        "mean_tokens": (0, 0, 0, 0, 1),
+        "mean_cost": (0, 0, 0, 0, 1),
+        "p95_ms": (0, 0, 0, 0, 0),
+    }
+    return np.array([rows[value] for value in VALUES], dtype=float)
 
 
 class _Fit(NamedTuple):
     coefficients: Floats
     covariances: Floats
-    centre: Floats
     slow: Floats
 
 
@@ -137,6 +135,7 @@ class Forecaster:
         self._generates = self._sizes > 0
         self._usual_model = np.array([action.model is None for action in actions])
         self._priors = [np.array([prior[a.mode] for a in actions]) for *_, prior in _RATES]
+        self._linear = _linear(profile.weights)
         self._kin = same(actions, "mode")
         shared = 0.1**2 + 0.2**2 * self._kin + 0.1**2 * same(actions, "mode", "model")
         apart = likeness(actions) + 0.15 * np.eye(len(actions))
@@ -146,8 +145,8 @@ class Forecaster:
         self._fitted_at = self._refreshed_at = (-np.inf, -np.inf)
 
     def current(self, ledger: Ledger) -> Forecast:
-        if _is_due(ledger, self._refreshed_at, REFRESH_EVERY):
-            if _is_due(ledger, self._fitted_at, 10 * REFRESH_EVERY):
+        if _is_due(ledger, self._refreshed_at, min(REFRESH_EVERY, self._profile.window // 20)):
+            if _is_due(ledger, self._fitted_at, REFIT_EVERY):
                 self._fit, self._fitted_at = (
                     self._fitted(ledger),
                     (ledger.requests, ledger.feedback),
@@ -184,9 +183,7 @@ class Forecaster:
         over, within = sums(self._speeds).T
         slow = self._guessing(over / (over + within + 1e-9), over + within, 0.0).clip(0, 1)
         coefficients = [np.vstack([levels - slopes @ centre, slopes.T]) for levels, slopes in lines]
-        return _Fit(
-            np.stack(coefficients, axis=1), np.array(covariances), np.append(1, centre), slow
-        )
+        return _Fit(np.stack(coefficients, axis=1), np.array(covariances), slow)
 
     def _guessing(self, means: Floats, counts: Floats, usual: float) -> Floats:
         """Means that grow with an action's size, with a guess for those barely tried."""
@@ -214,15 +211,14 @@ class Forecaster:
         timed = over + within + 1e-9
         slower = believed_change(over / timed - fit.slow, timed, fit.slow * (1 - fit.slow) + 0.02)
         usual_price = self._usual_model * cost.sum() / (tokens.sum() + 1e-9)
+        centre = np.append(1, studied[1:].sum(axis=1) / counts[0].sum())
+        failing = failed / (failed + studied[0] + 1)
+        linear = self._linear[..., None] * (1 - failing)
+        linear[0, 0] += failing * self._profile.weights.worst
+        linear[VALUES.index("mean_cost")] *= (cost + usual_price) / (tokens + 1)
+        linear[VALUES.index("p95_ms"), 0] = fit.slow + slower
         return Forecast(
-            weights=self._profile.weights,
-            coefficients=coefficients,
-            covariances=fit.covariances,
-            centre=fit.centre,
-            failing=failed / (failed + studied[0] + 1),
-            slow=fit.slow + slower,
-            token_price=(cost + usual_price) / (tokens + 1),
-            verdicts=ledger.feedback,
+            coefficients, fit.covariances, centre, linear[:, 0], linear[:, 1:], ledger.feedback
         )
 
 

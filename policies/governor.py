@@ -1,8 +1,5 @@
 """Adds the holdout to a policy's choice, and moves as much traffic as the limits need."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-
 import numpy as np
 
 from policies.ceilings import Fitting
@@ -12,12 +9,10 @@ from policies.forecast import Forecast, Forecaster
 from policies.ledger import Ledger
 from policies.policy import Choice, Fixed, Policy, Situation
 from policies.profiles import Profile
-from policies.steering import Plan, Steering
+from policies.steering import Plan, Steering, holding
 
 RECENT = 200
 """How many of the latest questions a plan is worked out on."""
-LEAST_EVEN_SHARE = 0.001
-"""It never gives way, so that an action which is ruled out can be seen to recover."""
 
 
 class Governor:
@@ -28,11 +23,12 @@ class Governor:
             policy.forecaster if isinstance(policy, Contextual) else Forecaster(profile)
         )
         self.fitting = Fitting(profile, self.forecaster)
-        self._steering = Steering(profile, profile.held_out)
+        self._steering = Steering(profile)
         self._limited = bool(profile.limits.declared)
         self._names = list(profile.by_name)
         self._terms = np.zeros((RECENT, TERMS))
         self._chances = np.eye(len(self._names))[[self._names.index(profile.baseline)] * RECENT]
+        self._chosen = f"chosen by {policy.name}"
         self._seen = 0
         self._plan = self._steering.free
         self._planned_on: tuple[Forecast, int] | None = None
@@ -45,13 +41,16 @@ class Governor:
             self._note(situation, choice)
         plan = self.plan(ledger)
 
-        chances: defaultdict[str, float] = defaultdict(float)
-        why: dict[str, str] = {}
-        for name, share, reason in self._parts(plan, choice, ledger):
-            if share > chances[name]:
+        chances, why = dict(plan.fixed), dict(plan.why)
+        parts = [
+            (name, plan.policy * chance, choice.why.get(name, self._chosen))
+            for name, chance in choice.probabilities.items()
+        ]
+        for name, share, reason in parts + self._priced(plan, ledger):
+            if share > (others := chances.get(name, 0.0)):
                 why[name] = reason
-            chances[name] += share
-        possible = {name: min(chance, 1.0) for name, chance in chances.items() if chance}
+            chances[name] = min(others + share, 1.0)
+        possible = {name: chance for name, chance in chances.items() if chance}
         return Choice(possible, choice.cluster, why, tuple(plan.prices))
 
     def plan(self, ledger: Ledger) -> Plan:
@@ -75,33 +74,13 @@ class Governor:
             self._terms[row] = terms_of(situation.features)
         self._seen += 1
 
-    def _parts(
-        self, plan: Plan, choice: Choice, ledger: Ledger
-    ) -> Iterator[tuple[str, float, str]]:
-        """Each is an action, a share of the traffic for it, and the reason."""
-        steered = plan is not self._steering.free
-        spare = max(min(self.profile.explore, LEAST_EVEN_SHARE) - plan.even, 0) if steered else 0
-        kept = 1 - spare
-        for name, chance in choice.probabilities.items():
-            yield (
-                name,
-                kept * plan.policy * chance,
-                choice.why.get(name, f"chosen by {self.policy.name}"),
-            )
-        yield self.profile.baseline, kept * plan.holdout, "holdout"
-        if not steered:
-            return
-        for action in self.profile.explorable:
-            yield (
-                action.name,
-                (kept * plan.even + spare) / len(self.profile.explorable),
-                "exploring",
-            )
-        holding = f"holding {' and '.join(plan.prices) or 'the limits'}"
-        for name, share in plan.moved.items():
-            yield name, kept * share, holding
-        if plan.priced:
-            terms = self._terms[(self._seen - 1) % RECENT]
-            prospects = self.forecaster.current(ledger).prospects(terms)
-            for prices, share in plan.priced:
-                yield self._names[plan.best_at(prices, prospects)], kept * share, holding
+    def _priced(self, plan: Plan, ledger: Ledger) -> list[tuple[str, float, str]]:
+        """For the question last noted: each action, a share of the traffic, and the reason."""
+        if not (plan.priced and plan.scoring):
+            return []
+        events = self.forecaster.current(ledger).events(self._terms[(self._seen - 1) % RECENT])
+        bases, effects = plan.scoring
+        best = (np.einsum("rea,ea->ra", effects, events) + bases).argmax(axis=1).tolist()
+        shares = (share for _, share in plan.priced)
+        reason = holding(plan.prices)
+        return [(self._names[n], share, reason) for n, share in zip(best, shares, strict=True)]

@@ -95,9 +95,13 @@ def _judged(record: Record) -> dict[str, float]:
     }
 
 
-def difference(new: Sums, old: Sums) -> dict[str, float]:
-    changes = {key: new.get(key, 0.0) - old.get(key, 0.0) for key in {*new, *old}}
-    return {key: change for key, change in changes.items() if change}
+def change_of(new: Record, old: Record | None = None) -> dict[str, float]:
+    change = entries(new)
+    if old is None:
+        return change
+    for key, value in entries(old).items():
+        change[key] = change.get(key, 0.0) - value
+    return {key: value for key, value in change.items() if value}
 
 
 class Tally(dict[str, float]):

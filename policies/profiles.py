@@ -28,7 +28,7 @@ BUILT_IN_BASELINES = {
 class Limits(BaseModel):
     """Upper bounds, the earlier taking precedence. Rates are shares of all questions."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
 
     refusal_rate: float | None = Field(default=None, ge=0, le=1)
     wrong_rate: float | None = Field(default=None, ge=0, le=1)
@@ -49,10 +49,10 @@ class Profile(BaseModel):
     baseline: str
     weights: Weights = BUILT_IN_WEIGHTS["balanced"]
     limits: Limits = Limits()
-    policy: Name = "ucb"
-    explore: float = Field(default=0.05, ge=0, le=1)
+    policy: Name = "contextual"
+    explore: float = Field(default=0.05, ge=0, le=1, strict=True)
     never_explore: frozenset[str] = frozenset()
-    holdout: float | None = Field(default=None, ge=0, le=0.5)
+    holdout: float | None = Field(default=None, ge=0, le=0.5, strict=True)
     """Absent, it is `DEFAULT_HOLDOUT`, or nothing for a bandit that explores freely."""
     window: int = Field(default=1000, ge=100, le=1_000_000)
     """The requests over which limits hold; for `wrong_rate`, the verdicts."""

@@ -8,7 +8,7 @@ import numpy as np
 from bandits.priorities import Compromise, compromise
 from policies.aims import SLOW_SHARE, Aim, aims
 from policies.filing import LATELY
-from policies.forecast import ENOUGH_VERDICTS, Forecast, Prospects
+from policies.forecast import ENOUGH_VERDICTS, VALUES, Forecast
 from policies.ledger import Ledger, Tally
 from policies.measures import Floats
 from policies.profiles import Profile
@@ -17,96 +17,111 @@ from policies.recall import recalled
 Prices = Mapping[str, float]
 """By limit, the reward that a unit of it is worth."""
 
-_EVEN_SHARE = 0.01
-_OPTIMISM = 0.5
+_EVEN_SHARE, _LEAST_EVEN_SHARE = 0.01, 0.001
+"""Spread over the actions that may be explored. The second never gives way to a limit, so that
+an action which is ruled out can be seen to recover."""
+_OPTIMISM, _RELUCTANCE = 0.5, 0.02
 _LEEWAY = 0.05
 """How far past its nearest value a limit that is out of reach may go, to leave room for reward."""
-_POLICY, _HOLDOUT, _EVEN, _ACTIONS = range(4)
+_POLICY, _HOLDOUT, _EVEN = range(3)
+"""The first options. Single actions follow, and then priced choices."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Its shares sum to one."""
+    """The shares of `policy`, `fixed` and `priced` sum to one."""
 
     policy: float
-    holdout: float
-    even: float = 0.0
-    """Spread over the actions that may be explored, which the policy's share may not reach."""
-    moved: Mapping[str, float] = field(default_factory=dict)
+    fixed: Mapping[str, float]
     """By action, whatever the question."""
+    why: Mapping[str, str]
     priced: Sequence[tuple[Prices, float]] = ()
-    """For each question, to the action that is best at those prices."""
-    bonus: Floats | float = 0.0
-    """Added to each action's reward: hope for the little known, and a bar on the unusable."""
+    """Each question goes to the action that is best at those prices."""
+    scoring: tuple[Floats, Floats] | None = None
+    """For each of `priced`, an action's worth as a base and the effects of a forecast's events."""
     prices: Prices = field(default_factory=dict)
     """Those of the limits that bind."""
     nearest: Mapping[str, float] = field(default_factory=dict)
     """For each limit that is out of reach, the least value that is not."""
 
-    def best_at(self, prices: Prices, prospects: Prospects) -> np.ndarray:
-        values = prospects.reward + self.bonus
-        for limit, price in prices.items():
-            values = values - price * prospects.burdens[limit]
-        return np.asarray(values.argmax(axis=-1))
+
+def holding(prices: Prices) -> str:
+    return f"holding {' and '.join(prices) or 'the limits'}"
 
 
 class Steering:
-    def __init__(self, profile: Profile, holdout: float) -> None:
-        self._profile = profile
+    def __init__(self, profile: Profile) -> None:
+        self._profile, holdout = profile, profile.held_out
         self._names = list(profile.by_name)
         explorable = np.array([action in profile.explorable for action in profile.actions])
         # Refusing is the cheapest and fastest thing to do. Only a limit on a rate unlocks it.
         unlocked = bool(profile.limits.declared.keys() & {"refusal_rate", "wrong_rate"})
         self._usable = np.flatnonzero(explorable | unlocked)
         self._barred = np.where(explorable | unlocked, 0, np.inf)
+        self._last_resort = ~explorable
         each = np.eye(len(self._names))
         baseline = each[self._names.index(profile.baseline)]
         self._mixes = np.vstack([baseline, explorable / explorable.sum(), each[self._usable]])
         self._reserved = (holdout, min(profile.explore, _EVEN_SHARE))
-        self.free = Plan(policy=1 - holdout, holdout=holdout)
+        self.free = Plan(1 - holdout, {profile.baseline: holdout}, {profile.baseline: "holdout"})
 
     def plan(
         self, ledger: Ledger, forecast: Forecast, terms: Floats, chances: Floats, last: Plan
     ) -> Plan:
         """`terms` and `chances` are those of recent questions, and of the policy's choices."""
-        wanted, prospects = aims(self._profile, ledger), forecast.prospects(terms)
-        if not wanted:
+        if not (wanted := aims(self._profile, ledger)):
             return self.free
-        values = np.array([prospects.reward, *(prospects.burdens[limit] for limit in wanted)])
-        followed = (values * chances).sum(axis=2).mean(axis=1)
-        fixed = values.mean(axis=1) @ self._mixes.T
-        unsteered = self.free.policy * followed[1:] + self.free.holdout * fixed[1:, 0]
-        if all(unsteered <= [aim.aim for aim in wanted.values()]):
+        values, limited = forecast.values(terms), [VALUES.index(limit) for limit in wanted]
+        followed = np.einsum("qva,qa->v", values, chances) / len(terms)
+        fixed = values.mean(axis=0) @ self._mixes.T
+        unsteered = self.free.policy * followed + (1 - self.free.policy) * fixed[:, 0]
+        if all(unsteered[limited] <= [aim.aim for aim in wanted.values()]):
             return self.free
 
         learnt = forecast.verdicts >= ENOUGH_VERDICTS
         hope = learnt * _OPTIMISM * np.sqrt(np.abs(forecast.doubt.diagonal()))
-        draft = Plan(0, 0, bonus=hope - self._barred)
+        # What may not be explored is never taken for its reward, only for what a limit needs.
+        lead = np.maximum(values[:, 0].mean(axis=0) - followed[0], 0)
+        hope = np.where(self._last_resort, -lead - _RELUCTANCE * self._profile.weights.span, hope)
         # Column generation, a step a plan: the prices in use, and those that the last plan found.
         rules = [p for p, _ in last.priced] + [last.prices] if learnt and len(terms) > 1 else []
-        picks = [np.eye(len(self._names))[draft.best_at(prices, prospects)] for prices in rules]
-        priced = [(values * pick).sum(axis=2).mean(axis=1) for pick in picks]
-        mixes = np.vstack([chances.mean(axis=0), self._mixes, *(p.mean(axis=0) for p in picks)])
-        options = np.column_stack([followed, fixed, *priced])
-        gains = options[0] + mixes @ hope
-        # The policy is trusted, so traffic leaves it only as far as a limit needs.
-        gains[[_HOLDOUT, _EVEN]] -= 1e-4
-        gains[_POLICY] = gains.max() + 1e-4
+        worth = np.array([[1, *(-rule.get(v, 0) for v in VALUES[1:])] for rule in rules])
+        worth = worth.reshape(len(rules), len(VALUES))
+        picks = (worth @ values + (hope - self._barred)).argmax(axis=2)
+        picked = np.eye(len(self._names))[picks.T]
+        priced = np.einsum("qva,rqa->vr", values, picked) / len(terms)
 
-        burdens = dict(zip(wanted, options[1:], strict=True))
+        mixes = np.vstack([chances.mean(axis=0), self._mixes, picked.mean(axis=1)])
+        options = np.column_stack([followed, fixed, priced])
+        gains = options[0] + mixes @ hope
+        gains[[_HOLDOUT, _EVEN]] -= 1e-4  # so that they take no more than is reserved for them
+        gains[_POLICY] = gains.max() + 1e-4  # traffic leaves the policy only as far as it must
+        burdens = dict(zip(wanted, options[limited], strict=True))
         shares, prices, nearest = self._settle(ledger, gains, burdens, wanted, mixes)
-        moved = zip(self._usable, shares[_ACTIONS:], strict=False)
-        by_rule = zip(rules, shares[_ACTIONS + len(self._usable) :], strict=True)
+
+        spare = max(min(self._profile.explore, _LEAST_EVEN_SHARE) - shares[_EVEN], 0)
+        shares *= 1 - spare
+        shares[_EVEN] += spare
+        by_mix, by_rule = np.split(shares[_HOLDOUT:], [len(self._mixes)])
+        worth = worth[by_rule > 0]
         return Plan(
-            policy=shares[_POLICY],
-            holdout=shares[_HOLDOUT],
-            even=shares[_EVEN],
-            moved={self._names[action]: share for action, share in moved if share},
-            priced=[(rule, share) for rule, share in by_rule if share],
-            bonus=draft.bonus,
+            float(shares[_POLICY]),
+            *self._spelt(by_mix[:, None] * self._mixes, holding(prices)),
+            priced=[pair for pair in zip(rules, by_rule.tolist(), strict=True) if pair[1]],
+            scoring=(
+                worth @ forecast.bases + hope - self._barred,
+                np.einsum("rv,vea->rea", worth, forecast.effects),
+            ),
             prices=prices,
             nearest=nearest,
         )
+
+    def _spelt(self, shares: Floats, moved: str) -> tuple[dict[str, float], dict[str, str]]:
+        """From shares by mix and action, each action's whole share and its main reason."""
+        reasons = ["holdout", "exploring", *[moved] * len(self._usable)]
+        totals = zip(self._names, shares.sum(axis=0).tolist(), strict=True)
+        mains = zip(self._names, shares.argmax(axis=0).tolist(), strict=True)
+        return {n: total for n, total in totals if total}, {n: reasons[mix] for n, mix in mains}
 
     def _settle(
         self,
@@ -115,7 +130,7 @@ class Steering:
         burdens: dict[str, Floats],
         wanted: Mapping[str, Aim],
         mixes: Floats,
-    ) -> tuple[list[float], Prices, dict[str, float]]:
+    ) -> tuple[Floats, Prices, dict[str, float]]:
         bounds = [(limit, max(aim)) for limit, aim in wanted.items()]
         goals = [(limit, aim.aim) for limit, aim in wanted.items()]
         found = self._solve(gains, burdens, rows := bounds + goals)
@@ -134,7 +149,7 @@ class Steering:
         for (limit, _), price in zip(rows, found.prices.tolist(), strict=False):
             prices[limit] += price
         binding = {limit: price for limit, price in prices.items() if price > 1e-12}
-        return found.shares.tolist(), binding, nearest
+        return found.shares, binding, nearest
 
     def _solve(
         self, gains: Floats, burdens: Mapping[str, Floats], rows: Sequence[tuple[str, float]]

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from policies.decision import Decision, Record
-from policies.ledger import Ledger, difference, entries, scopes
+from policies.ledger import Ledger, change_of, scopes
 from policies.recall import expired
 from services.errors import NotFound, StoreUnavailable
 from services.store.store import Store
@@ -76,8 +76,8 @@ class Journal:
 
     async def add(self, record: Record) -> None:
         record = self._redacted(record)
-        await self.store.add(record)
-        self._ledgers[record.decision.profile].add(entries(record))
+        await self.store.add(record, sums := change_of(record))
+        self._ledgers[record.decision.profile].add(sums)
         self._observer(None, record)
 
     async def get(self, record_id: str) -> Record:
@@ -91,8 +91,8 @@ class Journal:
     async def amend(self, old: Record, change: Callable[[Record], Record]) -> tuple[Record, Record]:
         """Applies `change` to the latest record, whoever else is changing it. Gives both."""
         while (new := self._redacted(change(old))) != old:
-            if await self.store.replace(old, new):
-                self._ledgers[new.decision.profile].add(difference(entries(new), entries(old)))
+            if await self.store.replace(old, new, sums := change_of(new, old)):
+                self._ledgers[new.decision.profile].add(sums)
                 self._observer(old, new)
                 break
             old = await self.get(old.decision.id)

@@ -102,19 +102,19 @@ class RedisStore:
         self._script = self._redis.register_script(WRITE)
         self._put_note = self._redis.register_script(PUT_NOTE)
 
-    async def add(self, record: Record) -> None:
-        await self._write(record, encode_change(record), expected=b"")
+    async def add(self, record: Record, change: Sums | None = None) -> None:
+        await self._write(record, encode_change(change, record), expected=b"")
 
     async def get(self, record_id: str) -> Record | None:
         [body] = await self._bodies(record_id)
         return None if body is None else decode(body)
 
-    async def replace(self, old: Record, new: Record) -> bool:
+    async def replace(self, old: Record, new: Record, change: Sums | None = None) -> bool:
         # Another version may have spelt the same record differently, so compare it decoded.
         [body] = await self._bodies(old.decision.id)
         if body is None or decode(body) != old:
             return False
-        return await self._write(new, encode_change(new, old), expected=body)
+        return await self._write(new, encode_change(change, new, old), expected=body)
 
     async def records(self, profile: str) -> AsyncIterator[Record]:
         start = b"-"

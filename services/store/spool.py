@@ -35,9 +35,9 @@ class SpooledStore:
         self._outage: str | None = None
         self._courier: asyncio.Task[None] | None = None
 
-    async def add(self, record: Record) -> None:
+    async def add(self, record: Record, change: Sums | None = None) -> None:
         try:
-            await self._call(lambda: self._store.add(record))
+            await self._call(lambda: self._store.add(record, change))
         except StoreUnavailable as error:
             if self._waiting >= self._capacity:
                 raise StoreUnavailable(
@@ -51,8 +51,8 @@ class SpooledStore:
         await self._deliver(self._path(record_id))
         return await self._call(lambda: self._store.get(record_id))
 
-    async def replace(self, old: Record, new: Record) -> bool:
-        return await self._call(lambda: self._store.replace(old, new))
+    async def replace(self, old: Record, new: Record, change: Sums | None = None) -> bool:
+        return await self._call(lambda: self._store.replace(old, new, change))
 
     def records(self, profile: str) -> AsyncIterator[Record]:
         return self._store.records(profile)

@@ -75,7 +75,7 @@ class SqliteStore:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
         self._connection: sqlite3.Connection | None = None
 
-    async def add(self, record: Record) -> None:
+    async def add(self, record: Record, change: Sums | None = None) -> None:
         await self._run(
             "INSERT INTO writes (id, profile, expires, body, change)"
             " VALUES (?, ?, julianday('now') + ?, ?, ?)",
@@ -83,14 +83,14 @@ class SqliteStore:
             record.decision.profile,
             self._retention_days,
             record.model_dump_json(),
-            encode_change(record),
+            encode_change(change, record),
         )
 
     async def get(self, record_id: str) -> Record | None:
         body = await self._body(record_id)
         return None if body is None else decode(body)
 
-    async def replace(self, old: Record, new: Record) -> bool:
+    async def replace(self, old: Record, new: Record, change: Sums | None = None) -> bool:
         # Another version may have spelt the same record differently, so compare it decoded.
         body = await self._body(old.decision.id)
         if body is None or decode(body) != old:
@@ -98,7 +98,7 @@ class SqliteStore:
         replaced = await self._run(
             "UPDATE writes SET body = ?, change = ? WHERE id = ? AND body = ? RETURNING id",
             new.model_dump_json(),
-            encode_change(new, old),
+            encode_change(change, new, old),
             old.decision.id,
             body,
         )

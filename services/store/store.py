@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from policies.decision import Record
-from policies.ledger import Sums, difference, entries
+from policies.ledger import Sums, change_of
 from services.errors import DamagedData, explain
 
 FORMAT = 1
@@ -21,9 +21,12 @@ class Note(NamedTuple):
 
 
 class Store(Protocol):
-    """Records by id, each profile's sums, and notes. Any call may raise `StoreUnavailable`."""
+    """Records by id, each profile's sums, and notes. Any call may raise `StoreUnavailable`.
 
-    async def add(self, record: Record) -> None:
+    A caller who has already worked out a write's `change` to the sums may pass it.
+    """
+
+    async def add(self, record: Record, change: Sums | None = None) -> None:
         """Keep a new record and add its entries to its profile's sums, in one atomic step.
 
         Adding an id that is already there changes nothing, so a retry is safe. The
@@ -33,7 +36,7 @@ class Store(Protocol):
     async def get(self, record_id: str) -> Record | None:
         """None for an id that is unknown or past the retention period."""
 
-    async def replace(self, old: Record, new: Record) -> bool:
+    async def replace(self, old: Record, new: Record, change: Sums | None = None) -> bool:
         """Swap a record and adjust the sums atomically, unless it is no longer `old`."""
 
     def records(self, profile: str) -> AsyncIterator[Record]:
@@ -67,7 +70,6 @@ def decode(body: str | bytes) -> Record:
         ) from error
 
 
-def encode_change(new: Record, old: Record | None = None) -> str:
+def encode_change(change: Sums | None, new: Record, old: Record | None = None) -> str:
     """What writing `new` adds to its profile's sums, as a JSON object."""
-    change = difference(entries(new), entries(old)) if old else entries(new)
-    return to_json(change).decode()
+    return to_json(change or change_of(new, old)).decode()

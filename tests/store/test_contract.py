@@ -214,3 +214,29 @@ async def test_a_damaged_record_is_reported(store, backend):
     backend.set_body("id-1", '{"decision": ')
     with pytest.raises(DamagedData, match="stored decision is damaged"):
         await store.get("id-1")
+
+
+async def test_only_one_of_two_rival_notes_is_written(store, other):
+    assert await store.get_note("rollout:短") is None
+
+    for version in (0, 1):
+        texts = [f"mine {version}", f"theirs {version}"]
+        writes = (
+            s.put_note("rollout:短", t, version) for s, t in zip((store, other), texts, strict=True)
+        )
+        written = await asyncio.gather(*writes)
+
+        assert sorted(written) == [False, True]
+        assert await other.get_note("rollout:短") == (version + 1, texts[written.index(True)])
+
+
+async def test_dropping_sums_leaves_the_rest(store):
+    records = [record(1), record(2, profile="cheap")]
+    for each in records:
+        await store.add(each)
+
+    await store.drop("balanced", [REQUESTS, "never|there|either"])
+    await store.drop("balanced", [])
+
+    assert (await store.sums("balanced")).keys() == total(records).keys() - {REQUESTS}
+    assert (await store.sums("cheap"))[REQUESTS] == 1

@@ -1,0 +1,204 @@
+"""Plays a sweep's questions to the gateway's own router, journal and store, with late feedback."""
+
+import asyncio
+import heapq
+import random
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bandits.mixing import best_mix
+from policies.actions import Action
+from policies.aims import SLOW_SHARE
+from policies.config import Config
+from policies.contextual import Contextual
+from policies.decision import Record
+from policies.measures import LIMITED, Floats, Measure, measured, worth
+from policies.policy import Fixed, Policy
+from policies.profiles import Profile
+from policies.reward import Outcome
+from policies.ucb import Ucb
+from services.evaluation.sweeps import Sweep
+from services.evaluation.table import Recorded
+from services.journal import Journal
+from services.routing import Router
+from services.store.sqlite import SqliteStore
+from services.store.store import Store
+
+POLICIES = {"fixed": Fixed, "ucb": Ucb, "contextual": Contextual}
+REQUESTS_A_SECOND = 100
+MEAN_DELAY = 200
+"""Requests between an answer and its feedback, which therefore comes out of order."""
+
+
+@dataclass(frozen=True)
+class World:
+    """By question and action, what would happen."""
+
+    actions: tuple[Action, ...]
+    situations: Sequence[Recorded]
+    outcomes: Sequence[Sequence[Outcome]]
+    qualities: Floats
+
+    @classmethod
+    def of(cls, sweep: Sweep) -> "World":
+        return cls(
+            sweep.actions,
+            [Recorded(row.embedding, row.features) for row in sweep.rows],
+            [[trial.outcome for trial in row.trials] for row in sweep.rows],
+            np.array([[trial.quality or 0 for trial in row.trials] for row in sweep.rows]),
+        )
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {action.name: column for column, action in enumerate(self.actions)}
+
+    @cached_property
+    def measures(self) -> Floats:
+        rows = zip(self.outcomes, self.qualities, strict=True)
+        return np.array([list(map(measured, *row)) for row in rows])
+
+    def altered(self, change: Callable[[Outcome], dict[str, float]]) -> "World":
+        outcomes = [[o.model_copy(update=change(o)) for o in row] for row in self.outcomes]
+        return replace(self, outcomes=outcomes)
+
+    def spoilt(self, name: str, share: float = 0.5) -> "World":
+        """That share of an action's right answers turn wrong. Only feedback can show it."""
+        column, qualities = self.columns[name], self.qualities.copy()
+        right = np.flatnonzero(self.measures[:, column, Measure.RIGHT])
+        qualities[
+            np.random.default_rng(0).permutation(right)[: int(share * len(right))], column
+        ] = 0
+        return replace(self, qualities=qualities)
+
+    def best_fixed(self, profile: Profile) -> Floats:
+        """By question, the reward of the best mix that ignores the question and meets the limits."""
+        measures = self.measures[:, [self.columns[name] for name in profile.by_name]]
+        limits = profile.limits.declared
+        burdens = [burden(measures, name, limit).mean(axis=0) for name, limit in limits.items()]
+        bounds = [SLOW_SHARE if name == "p95_ms" else limit for name, limit in limits.items()]
+        rewards = measures @ worth(profile.weights)
+        mix = best_mix(rewards.mean(axis=0), np.array(burdens).T, np.array(bounds))
+        assert mix, "no fixed mix meets the limits"
+        return rewards @ mix.shares
+
+
+def burden(measures: Floats, name: str, limit: float) -> Floats:
+    if name == "p95_ms":
+        return (measures[..., Measure.LATENCY_MS] > limit).astype(float)
+    return measures[..., LIMITED[name]].sum(axis=-1)
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """One seed's requests. Every learner meets the same ones."""
+
+    questions: list[int]
+    due: list[int | None]
+    """For each request, the one before which its feedback comes."""
+
+    @classmethod
+    def of(cls, world: World, requests: int, feedback: float, seed: int) -> "Traffic":
+        rng = np.random.default_rng(seed)
+        questions = rng.integers(len(world.situations), size=requests).tolist()
+        due = np.arange(requests) + 1 + rng.exponential(MEAN_DELAY, requests).astype(int)
+        return cls(questions, np.where(rng.random(requests) < feedback, due, None).tolist())
+
+    def verdicts_in(self, count: int, since: int = 0) -> int | None:
+        """The request by which so many have come for the requests from `since` on."""
+        times = sorted(due for due in self.due[since:] if due is not None)
+        return (
+            times[count - 1] if len(times) >= count and times[count - 1] < len(self.due) else None
+        )
+
+
+@dataclass(frozen=True)
+class Run:
+    """By request, the action's column and the truth, whether or not feedback told of it."""
+
+    taken: NDArray[np.intp]
+    measures: Floats
+
+    def windows(self, name: str, size: int, start: int) -> Floats:
+        """A limited value in windows that begin every 50 requests."""
+        measures = self.measures[start:]
+        values = measures[:, Measure.LATENCY_MS] if name == "p95_ms" else burden(measures, name, 0)
+        spans = np.lib.stride_tricks.sliding_window_view(values, size)[::50]
+        return np.quantile(spans, 0.95, axis=1) if name == "p95_ms" else spans.mean(axis=1)
+
+
+class InlineSqlite(SqliteStore):
+    """Without its thread, so that a seed gives the same run every time, and without commits."""
+
+    async def _run(self, statement: str, *values: object) -> list[Any]:
+        if self._connection is None:
+            self._execute("BEGIN", ())
+        return self._execute(statement, values)
+
+
+class Fleet:
+    """A gateway for each store, taking requests in turn, on a simulated clock."""
+
+    def __init__(
+        self,
+        profile: Profile,
+        stores: Sequence[Store],
+        seed: int,
+        policy: Callable[[Profile], Policy] | None = None,
+    ) -> None:
+        self.profile, self.served = profile, 0
+        config = Config().model_copy(update={"profiles": {profile.name: profile}})
+        make = policy or POLICIES[profile.policy]
+        self.routers = [
+            Router(config, {profile.name: make(profile)}, rng=random.Random(f"{seed} {n}"))
+            for n in range(len(stores))
+        ]
+        self.journals = [Journal(s, clock=lambda: self.served / REQUESTS_A_SECOND) for s in stores]
+        self._pending: list[tuple[int, int, Record, float]] = []
+
+    async def play(self, world: World, traffic: Traffic, until: int | None = None) -> Run:
+        """It carries on from where it stopped, so the world may change between calls."""
+        questions, taken = traffic.questions[self.served : until], []
+        for question in questions:
+            replica = self.served % len(self.journals)
+            journal = self.journals[replica]
+            await self._judge(journal)
+            ledger = await journal.snapshot(self.profile.name)
+            situation = world.situations[question]
+            decision = self.routers[replica].decide(self.profile.name, situation, ledger)
+            taken.append(column := world.columns[decision.action.name])
+            record = Record(decision=decision, outcome=world.outcomes[question][column])
+            await journal.add(record)
+            if due := traffic.due[self.served]:
+                quality = float(world.qualities[question, column])
+                heapq.heappush(self._pending, (due, self.served, record, quality))
+            self.served += 1
+        await asyncio.gather(*(journal.aclose() for journal in self.journals))
+        return Run(np.array(taken), world.measures[questions, taken])
+
+    async def _judge(self, journal: Journal) -> None:
+        while self._pending and self._pending[0][0] <= self.served:
+            *_, record, quality = heapq.heappop(self._pending)
+            await journal.amend(record, lambda r, q=quality: r.model_copy(update={"quality": q}))
+
+
+def on_sqlite(work: Callable[[Store], Any], retention_s: float = 3600) -> Any:
+    async def main() -> Any:
+        with tempfile.TemporaryDirectory() as folder:
+            store = InlineSqlite(Path(folder, "store.db"), retention_s)
+            try:
+                return await work(store)
+            finally:
+                await store.aclose()
+
+    return asyncio.run(main())
+
+
+def replay(world: World, profile: Profile, traffic: Traffic, seed: int) -> Run:
+    return on_sqlite(lambda store: Fleet(profile, [store], seed).play(world, traffic))

@@ -1,0 +1,75 @@
+from policies.contextual import Contextual
+from policies.policy import Choice
+from tests.policies.worlds import Played, profile, share, world
+
+
+async def test_it_answers_the_promising_questions_and_refuses_the_hopeless(gateway):
+    served = gateway(feedback=1, actions=["medium-auto", "refuse"], explore=1)
+
+    await served.play(1000)
+
+    assert (await served.decide(sentence_certainty=0.9)).probabilities["medium-auto"] > 0.9
+    assert (await served.decide(sentence_certainty=0.05)).probabilities["refuse"] > 0.6
+
+
+async def test_what_was_learnt_outlives_a_change_of_actions_but_not_a_redefinition(gateway, store):
+    table = {"baseline": "k10-guarded", "never_explore": []}
+    await gateway(
+        feedback=1, actions=["k10-guarded", "medium-guarded", "k5-guarded"], **table
+    ).play(600)
+
+    changed = gateway(actions=["refuse", "medium-guarded", "k10-guarded"], **table)
+    decision = await changed.decide()
+    assert decision.probabilities["medium-guarded"] > 0.85
+    assert (await changed.stats()).actions["medium-guarded"].feedback > 30
+
+    actions = [action.but(k=9) for action in changed.profile.actions]
+    redefined = Played(store, changed.profile.but(actions=actions), feedback=0)
+    assert (await redefined.stats()).actions["medium-guarded"].requests == 0
+
+
+async def test_an_untried_action_is_judged_by_those_like_it(gateway):
+    await gateway(feedback=1, actions=["medium-auto"]).play(600)
+    served = gateway(actions=["medium-auto", "k5-auto"])
+
+    forecast = (
+        served.fleet.routers[0].governors["balanced"].forecaster.current(await served.ledger())
+    )
+
+    def right(certainty):
+        return forecast.events(forecast.centre + [0, certainty, 0, 0, 0, 0, 0])[1, 1]
+
+    assert right(0.3) - right(-0.3) > 0.25
+
+
+async def test_an_action_that_goes_bad_loses_its_traffic_within_300_verdicts(gateway):
+    served = gateway(feedback=1, actions=["medium-guarded", "k2-guarded"], explore=1)
+    await served.play(1200)
+    before = await served.play(200)
+
+    spoilt = world().spoilt("medium-guarded", 0.7)
+    await served.play(served.traffic.verdicts_in(300, since=1400) - 1400, spoilt)
+    after = await served.play(200, spoilt)
+
+    assert share(before, "medium-guarded") > 0.7
+    assert share(after, "medium-guarded") < 0.2
+
+
+class Stubborn:
+    name, version, reads = "trained", "abc", None
+
+    def choose(self, situation, ledger):
+        return Choice({"k10-guarded": 1.0})
+
+
+async def test_it_follows_its_start_until_feedback_shows_better(store):
+    chosen = profile(actions=["medium-guarded", "k10-guarded"], holdout=0)
+    served = Played(store, chosen, feedback=1, policy=lambda p: Contextual(p, Stubborn()))
+
+    first = await served.decide()
+    await served.play(500)
+    last = await served.decide()
+
+    assert first.probabilities["k10-guarded"] >= 0.95
+    assert (first.why, first.version) == ("chosen by trained", "1+abc")
+    assert last.probabilities["medium-guarded"] >= 0.95

@@ -1,0 +1,108 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from policies.ceilings import Ceilings
+from policies.measures import Measure, worth
+from services.errors import InvalidInput
+from tests.policies.worlds import share, world
+
+
+@pytest.mark.parametrize(("policy", "replicas"), [("ucb", 1), ("contextual", 3)])
+async def test_measured_limits_hold_with_no_feedback(gateway, store, policy, replicas):
+    limits = {"refusal_rate": 0.25, "mean_tokens": 250, "mean_cost": 2e-5, "p95_ms": 80}
+    served = gateway(replicas=replicas, policy=policy, baseline="k2-guarded", limits=limits)
+
+    run = await served.play(1700)
+
+    for name, limit in limits.items():
+        assert run.windows(name, 1000, 500).max() <= 1.03 * limit
+    standing = (await served.stats()).limits
+    assert standing["refusal_rate"].value == pytest.approx(0.24, abs=0.02)
+    assert standing["refusal_rate"].binding
+    assert not standing["mean_tokens"].binding
+    # Each decision's probabilities are those that it was drawn from.
+    expected = Counter()
+    async for record in store.records("balanced"):
+        expected.update(record.decision.probabilities)
+    for name, count in expected.items():
+        assert share(run, name) * 1700 == pytest.approx(count, abs=4 * count**0.5 + 1)
+
+
+async def test_fixed_and_a_slack_limit_move_nothing(gateway):
+    fixed = gateway(policy="fixed", limits={"mean_tokens": 50})
+    assert share(await fixed.play(150), "medium-guarded") == 1
+    assert (await fixed.stats()).limits["mean_tokens"].holds is False
+
+    slack = gateway(explore=0, limits={"mean_tokens": 500, "refusal_rate": 0.9})
+    assert share(await slack.play(150), "medium-guarded") == 1
+
+
+async def test_wrong_rate_is_held_by_refusing_the_least_promising_questions(gateway):
+    served = gateway(feedback=1, limits={"wrong_rate": 0.14})
+    await served.play(1000)
+
+    run = await served.play(1200)
+
+    assert run.measures[:, Measure.WRONG].mean() == pytest.approx(0.135, abs=0.02)
+    earned = run.measures.mean(axis=0) @ worth(served.profile.weights)
+    assert earned > world().best_fixed(served.profile).mean() + 0.02
+
+
+async def test_a_limit_holds_again_after_the_generator_slows(gateway):
+    served = gateway(baseline="k2-guarded", limits={"p95_ms": 140})
+    before = await served.play(500)
+
+    slow = await served.play(1500, world().altered(lambda o: {"latency_ms": 3 * o.latency_ms}))
+
+    assert share(before, "k2-guarded") > 0.9
+    assert slow.windows("p95_ms", 1000, 500).max() <= 1.05 * 140
+
+
+async def test_the_earlier_limit_wins_and_the_later_names_its_nearest_value(gateway):
+    actions = ["k5-auto", "k2-guarded"]
+    served = gateway(actions=actions, window=500, limits={"refusal_rate": 0.2, "mean_tokens": 400})
+
+    await served.play(1200)
+
+    measures = world().measures[:, [world().columns[name] for name in actions]].mean(axis=0)
+    guarded = 0.2 / measures[1, Measure.RIGHTLY_REFUSED : Measure.FAILED].sum()
+    nearest = measures[:, Measure.TOKENS] @ [1 - guarded, guarded]
+    refusals, tokens = (await served.stats()).limits.values()
+    assert (refusals.feasible, refusals.nearest) == (True, None)
+    assert refusals.value <= 0.21
+    assert (tokens.feasible, tokens.holds) == (False, False)
+    assert tokens.nearest == pytest.approx(nearest, rel=0.1)
+
+
+@pytest.mark.parametrize(("name", "nearest"), [("mean_tokens", 100), ("p95_ms", 38)])
+async def test_a_limit_out_of_reach_does_not_collapse_into_refusing(gateway, name, nearest):
+    served = gateway(limits={name: 6}, window=300)
+    await served.play(500)
+
+    run = await served.play(300)
+
+    assert share(run, "refuse", "medium-auto") == 0
+    assert share(run, "tight-guarded") > 0.8
+    assert (await served.stats()).limits[name].nearest == pytest.approx(nearest, rel=0.15)
+
+
+async def test_a_requests_ceilings_remove_what_will_not_fit(gateway):
+    served = gateway(baseline="k2-guarded")
+    await served.play(300)
+
+    roomy = await served.decide(Ceilings(max_tokens=5000))
+    lean = await served.decide(Ceilings(max_tokens=260))
+    quick = await served.decide(Ceilings(deadline_ms=70))
+    hopeless = await served.decide(Ceilings(deadline_ms=1))
+
+    assert not roomy.ceilings
+    for decision in (lean, quick):
+        assert decision.ceilings
+        assert "k2-guarded" not in decision.probabilities
+        assert np.isclose(sum(decision.probabilities.values()), 1)
+        assert decision.action.mode == "guarded"
+    assert hopeless.probabilities == {"refuse": 1}
+    with pytest.raises(InvalidInput, match=r"k2-guarded, needs `max_tokens` of [56]\d\d"):
+        await gateway(actions=["k2-guarded"]).decide(Ceilings(max_tokens=100))
