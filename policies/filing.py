@@ -114,7 +114,7 @@ def _moments(series: str, terms: Sequence[float], targets: Mapping[str, float]) 
 
 def _proof(record: Record, outcome: Outcome, stamp: Stamp) -> dict[str, float]:
     """A request that got the baseline stands for `1 / probability` of them."""
-    served, kind = record.decision.action.arm == stamp.baseline, kind_of(outcome)
+    served, kind = float(record.decision.action.arm == stamp.baseline), kind_of(outcome)
     stands_for = served / record.decision.probability
     contrast = (1 - stands_for) ** 2
     observed = {"tokens": float(outcome.tokens)}

@@ -3,11 +3,24 @@
 from collections import Counter
 
 from policies.actions import Action
-from policies.decision import Decision, Record
+from policies.decision import Decision, Record, Stamp
 from policies.ledger import entries
 from policies.reward import Outcome
 
 ACTION = Action(name="短-k2", k=2)
+STAMP = Stamp(
+    bucket_size=100,
+    request_bucket=3,
+    verdict_bucket=1,
+    lately=250.5,
+    rated=2.25,
+    learnt=0.1,
+    half_life=2000,
+    terms=2,
+    studied=True,
+    slow_ms=1500,
+    baseline=ACTION.arm,
+)
 REQUESTS = f"routed|{ACTION.arm}|requests"
 FEEDBACK = f"routed|{ACTION.arm}|feedback"
 QUALITY = f"routed|{ACTION.arm}|answered_quality"
@@ -22,7 +35,8 @@ def record(number, profile="balanced", **fields):
         probabilities={ACTION.name: 0.9, "refuse": 0.1},
         policy="ucb",
         version="1",
-        features={"top_score": 1 / 3},
+        features={"score_max": 1 / 3},
+        stamp=STAMP,
     )
     outcome = Outcome(prompt_tokens=120, completion_tokens=7, cost=1.23456789e-7, latency_ms=4.2)
     question = "¿Qué {es} 'esto'?\0 \u2028 这是什么 🙂"
