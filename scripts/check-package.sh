@@ -24,6 +24,9 @@ installed=$(echo venv/lib/*/site-packages)
 for folder in app bandits policies routers services; do  # templates and samples included
     diff --recursive --brief --exclude __pycache__ "$checkout/$folder" "$installed/$folder"
 done
+# Back ends are imported late, so serving alone would miss a dependency that is not declared.
+modules=$(cd "$installed" && find app services -name '[a-z]*.py' ! -name 'torch_*')
+venv/bin/python -c "$(sed 's/\.py$//; s#/#.#g; s/^/import /' <<< "$modules")"
 venv/bin/ragdial doctor
 
 port=$(venv/bin/python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
