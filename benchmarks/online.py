@@ -83,14 +83,14 @@ def unrated(world, seed, feedback):
     limits = {"refusal_rate": 0.4, "mean_tokens": 110, "mean_cost": 100 * TOKEN_PRICE}
     limits["p95_ms"] = round(1.3 * p95_ms(world, "tight-guarded"))
     chosen = profile(policy="ucb", limits=limits)
-    return holding(chosen, replay(world, chosen, Traffic.of(world, 3000, feedback, seed), seed))
+    return holding(chosen, replay(world, chosen, Traffic.of(world, 2000, feedback, seed), seed))
 
 
 def slower(world, seed, feedback):
     """After 1,000 requests the generator takes three times as long, and only `tight` still fits."""
     slowed = world.altered(lambda o: {"latency_ms": o.latency_ms * (3 if o.tokens else 1)})
     chosen = profile(limits={"p95_ms": round(1.2 * p95_ms(slowed, "tight-guarded"))})
-    traffic = Traffic.of(world, 3000, feedback, seed)
+    traffic = Traffic.of(world, 2800, feedback, seed)
 
     async def work(store):
         fleet = Fleet(chosen, [store], seed)

@@ -78,7 +78,7 @@ class World:
         return replace(self, qualities=qualities)
 
     def best_fixed(self, profile: Profile) -> Floats:
-        """By question, the reward of the best mix that ignores the question and meets the limits."""
+        """By question, the reward of the best mix of actions that meets the limits."""
         measures = self.measures[:, [self.columns[name] for name in profile.by_name]]
         limits = profile.limits.declared
         burdens = [burden(measures, name, limit).mean(axis=0) for name, limit in limits.items()]
@@ -134,11 +134,12 @@ class Run:
 
 
 class InlineSqlite(SqliteStore):
-    """Without its thread, so that a seed gives the same run every time, and without commits."""
+    """Without its thread, so that a seed gives the same run every time, and never written out."""
 
     async def _run(self, statement: str, *values: object) -> list[Any]:
         if self._connection is None:
-            self._execute("BEGIN", ())
+            for setting in ("PRAGMA journal_mode = OFF", "PRAGMA cache_size = -200000", "BEGIN"):
+                self._execute(setting, ())
         return self._execute(statement, values)
 
 

@@ -29,6 +29,8 @@ _NOISE = 0.2
 """The variance of one verdict, or of whether one question is refused."""
 _SPREADS = np.array([0.02, 0.05, 0.15])
 """Rival guesses at how far apart the rates of unlike actions lie."""
+_WARINESS = 0.35
+"""A fall in quality is believed on this part of the evidence that a rise needs."""
 _GUESS_WEIGHT = 0.2
 _HOPE = 0.6
 """An untried action is taken to be lighter than it looks, so that a limit will try it."""
@@ -204,6 +206,7 @@ class Forecaster:
         expected = (terms * fit.coefficients).sum(axis=0) / counts
         surprises = np.array([refused, *rated[:, TERMS], tokens]) / counts - expected
         variances = np.full_like(expected, _NOISE)
+        variances[1:3][surprises[1:3] < 0] *= _WARINESS
         variances[-1] = (0.3 * expected[-1]) ** 2
         coefficients = fit.coefficients.copy()
         coefficients[0] += believed_change(surprises, counts, variances)

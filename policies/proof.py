@@ -53,12 +53,13 @@ def _compare(tally: Tally, weights: Mapping[str, float]) -> tuple[float, float, 
     def total(measure: str, power: int = 1) -> float:
         return sum(w**power * tally[f"{series}:{measure}"] for series, w in weights.items())
 
-    baseline, samples = total("baseline_sum") / total("baseline_count"), total("count", 0)
-    contrast = total("contrast", 2)
-    squares = (
-        total("contrast_squares", 2) - 2 * baseline * total("contrast_sum", 2)
-    ) + baseline**2 * contrast
-    # A run of equal values must not pass for certainty.
-    squares += max(baseline, 1) ** 2 * contrast / min(total("served", 0), ENOUGH * 10)
-    reach = radius(squares * (samples / total("count")) ** 2, samples)
-    return baseline, total("sum") / total("count") - baseline, reach
+    mean, baseline = total("sum") / total("count"), total("baseline_sum") / total("baseline_count")
+    samples, contrast = total("count", 0), total("contrast", 2)
+    squares = total("contrast_squares", 2) - 2 * baseline * total("contrast_sum", 2)
+    squares += baseline**2 * contrast
+    # The holdout is small, and a lucky run in it must not pass for certainty.
+    if "tokens" not in weights:
+        squares = max(squares, mean * (1 - mean) * contrast)
+    squares += (max(baseline, 1) * contrast / total("count")) ** 2
+    scale = samples / min(total("count"), total("baseline_count"))
+    return baseline, mean - baseline, radius(squares * scale**2, samples)

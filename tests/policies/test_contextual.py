@@ -1,4 +1,7 @@
+import numpy as np
+
 from policies.contextual import Contextual
+from policies.filing import TERMS
 from policies.policy import Choice
 from tests.policies.worlds import Played, profile, share, world
 
@@ -37,7 +40,7 @@ async def test_an_untried_action_is_judged_by_those_like_it(gateway):
     )
 
     def right(certainty):
-        return forecast.events(forecast.centre + [0, certainty, 0, 0, 0, 0, 0])[1, 1]
+        return forecast.events(forecast.centre + certainty * np.eye(TERMS)[1])[1, 1]
 
     assert right(0.3) - right(-0.3) > 0.25
 
