@@ -34,7 +34,8 @@ class Gaussian:
 
     @property
     def deviations(self) -> Floats:
-        return np.sqrt(self.covariance.diagonal().clip(0))
+        deviations: Floats = np.sqrt(self.covariance.diagonal().clip(0))
+        return deviations
 
     def less(self, arm: int) -> "Gaussian":
         """Every arm's difference from one of them."""
@@ -74,7 +75,7 @@ class Belief:
             self._count(question, -1)
         arms, counts, means = self._trials.seen(question)
         noise = np.diag(self.prior.noise[arms] / counts)
-        precision = np.linalg.inv(self.prior.quirk[np.ix_(arms, arms)] + noise)
+        precision = np.linalg.inv(self.prior.quirk[np.ix_(arms, arms)] + noise).astype(float)
         self._parts[question] = arms, precision, precision @ means
         self._count(question, 1)
         for name in ("surface", "average", "_leverage"):

@@ -128,7 +128,8 @@ def cluster_map(clustering: Clustering) -> Figure:
     with figure() as drawn:
         axes = drawn.subplots()
         for (n, members), marker in zip(enumerate(clustering.members), cycle("os^D")):
-            axes.scatter(*points[members].T, s=18, alpha=0.7, marker=marker, label=f"Cluster {n}")
+            x, y = points[members].T
+            axes.scatter(x, y, s=18, alpha=0.7, marker=marker, label=f"Cluster {n}")
         axes.set(xlabel="First principal component", ylabel="Second principal component")
         drawn.legend(loc="outside right upper")
     return drawn
