@@ -40,7 +40,7 @@ class Contextual:
         self.version = f"1+{start.version}" if start else "1"
         self.forecaster = Forecaster(profile)
         self._profile = profile
-        self._start = start or Fixed(profile)
+        self.start = start or Fixed(profile)
         self._start_why = f"chosen by {start.name}" if start else "baseline"
         self._names = list(profile.by_name)
         explorable = np.array([action in profile.explorable for action in profile.actions])
@@ -60,7 +60,7 @@ class Contextual:
 
         names, kept = self._names, 1 - self._even_share
         chances, why = dict(self._even), dict(self._exploring)
-        for name, share in self._start.choose(situation, self._unlearnt).probabilities.items():
+        for name, share in self.start.choose(situation, self._unlearnt).probabilities.items():
             start = names.index(name)
             best = int((rewards - odds.handicaps[start]).argmax())
             # It samples as Thompson would, but for no more than the share that may be explored.

@@ -63,6 +63,8 @@ def filed(
     decision, outcome, size = record.decision, record.outcome, stamp.bucket_size
     marks = ("requests", f"pulls:{decision.action.name}", *(f"binding:{n}" for n in stamp.binding))
     counted = {**measured, **dict.fromkeys(marks, 1.0), "cost_squared": 0.0}
+    if outcome and outcome.failed:
+        counted[f"failed:{decision.action.name}"] = 1.0
     yield f"{REQUEST_WINDOW}:{size}:{stamp.request_bucket}", ALL, counted
     if outcome is None:
         return

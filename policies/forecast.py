@@ -12,12 +12,20 @@ from typing import NamedTuple
 import numpy as np
 
 from bandits.pooling import Sample, believed_change, pooled_levels, pooled_slopes
-from policies.filing import LATELY, LEARNT, RATED, TERMS, product_names, target_names
+from policies.filing import (
+    LATELY,
+    LEARNT,
+    RATED,
+    REQUEST_WINDOW,
+    TERMS,
+    product_names,
+    target_names,
+)
 from policies.ledger import Ledger
 from policies.likeness import likeness, nominal_tokens, same
 from policies.measures import Floats
 from policies.profiles import Limits, Profile
-from policies.recall import table
+from policies.recall import table, window
 from policies.reward import Weights, merit, token_penalty
 
 REFRESH_EVERY, REFIT_EVERY = 40, 400
@@ -32,6 +40,7 @@ _SPREADS = np.array([0.02, 0.05, 0.15])
 _WARINESS = 0.35
 """A fall in quality is believed on this part of the evidence that a rise needs."""
 _GUESS_WEIGHT = 0.2
+"""What the guess from an action's size counts for, in requests. It fades as they come."""
 _HOPE = 0.6
 """An untried action is taken to be lighter than it looks, so that a limit will try it."""
 _RATES = (
@@ -40,9 +49,15 @@ _RATES = (
     ("refused", "quality", {"guarded": 0.5, "auto": 0.5, "refuse": 0.3}),
 )
 """The series, the target and the prior by mode, for refusing and for each kind's quality."""
+_RATED_NAMES = [
+    name
+    for kind in ("answered", "refused")
+    for name in (*product_names(kind)[:TERMS], f"{kind}:quality.0")
+]
 _TRIANGLE = np.triu_indices(TERMS)
 _SQUARE = np.zeros((TERMS, TERMS), dtype=int)
 _SQUARE[_TRIANGLE] = _SQUARE.T[_TRIANGLE] = range(len(_TRIANGLE[0]))
+"""Where each product of two terms stands among those that are stored."""
 _MOST = np.array([1, 1, 1, np.inf])[:, None]
 VALUES = ("reward", *Limits.model_fields)
 """What is forecast. For `p95_ms` it is the chance of being slower than the limit."""
@@ -126,6 +141,22 @@ class _Fit(NamedTuple):
     slow: Floats
 
 
+@dataclass
+class _Cadence:
+    """Every so many requests or verdicts, and sooner while each still matters."""
+
+    every: int
+    requests: float = -np.inf
+    feedback: float = -np.inf
+
+    def claim(self, ledger: Ledger) -> bool:
+        for now, then in ((ledger.requests, self.requests), (ledger.feedback, self.feedback)):
+            if abs(now - then) >= min(self.every, 1 + now / 5):
+                self.requests, self.feedback = ledger.requests, ledger.feedback
+                return True
+        return False
+
+
 class Forecaster:
     """Keeps a forecast as fresh as the ledger, without working it out for every request."""
 
@@ -144,17 +175,17 @@ class Forecaster:
         self._kernels = shared + _SPREADS[:, None, None] ** 2 * apart
         slow_ms = profile.limits.p95_ms or 0
         self._speeds = [f"over_{slow_ms:g}", f"within_{slow_ms:g}"]
-        self._fitted_at = self._refreshed_at = (-np.inf, -np.inf)
+        self._refits = _Cadence(REFIT_EVERY)
+        self._refreshes = _Cadence(min(REFRESH_EVERY, profile.window // 20))
+        self._fit: _Fit | None = None
+        self._forecast: Forecast | None = None
 
     def current(self, ledger: Ledger) -> Forecast:
-        if _is_due(ledger, self._refreshed_at, min(REFRESH_EVERY, self._profile.window // 20)):
-            if _is_due(ledger, self._fitted_at, REFIT_EVERY):
-                self._fit, self._fitted_at = (
-                    self._fitted(ledger),
-                    (ledger.requests, ledger.feedback),
-                )
-            self._forecast = self._refreshed(ledger)
-            self._refreshed_at = (ledger.requests, ledger.feedback)
+        """It may run on a thread. Meanwhile, other callers get the forecast that they had."""
+        if self._refreshes.claim(ledger) or self._forecast is None:
+            if self._refits.claim(ledger) or self._fit is None:
+                self._fit = self._fitted(ledger)
+            self._forecast = self._refreshed(ledger, self._fit)
         return self._forecast
 
     def _fitted(self, ledger: Ledger) -> _Fit:
@@ -190,12 +221,12 @@ class Forecaster:
     def _guessing(self, means: Floats, counts: Floats, usual: float) -> Floats:
         """Means that grow with an action's size, with a guess for those barely tried."""
         rate = (counts @ means + usual) / (counts @ self._sizes + 1)
-        guesses = _GUESS_WEIGHT / (1 + counts) * (_HOPE * rate * self._sizes - means)
-        blend: Floats = means + guesses / (counts + _GUESS_WEIGHT / (1 + counts))
+        trust = _GUESS_WEIGHT / (_GUESS_WEIGHT + counts * (1 + counts))
+        blend: Floats = means + trust * (_HOPE * rate * self._sizes - means)
         return blend
 
-    def _refreshed(self, ledger: Ledger) -> Forecast:
-        fit, arms = self._fit, self._arms
+    def _refreshed(self, ledger: Ledger, fit: _Fit) -> Forecast:
+        arms = self._arms
         measures = ["refused", "tokens", "failed", "cost", *self._speeds]
         lately = table(LATELY, ledger, arms, [*measures, *product_names("studied")[:TERMS]])
         (refused, tokens, failed, cost, over, within), studied = lately.T[:6], lately.T[6:]
@@ -215,7 +246,7 @@ class Forecaster:
         slower = believed_change(over / timed - fit.slow, timed, fit.slow * (1 - fit.slow) + 0.02)
         usual_price = self._usual_model * cost.sum() / (tokens.sum() + 1e-9)
         centre = np.append(1, studied[1:].sum(axis=1) / counts[0].sum())
-        failing = failed / (failed + studied[0] + 1)
+        failing = self._failing(ledger, failed / (failed + studied[0] + 1))
         linear = self._linear[..., None] * (1 - failing)
         linear[0, 0] += failing * self._profile.weights.worst
         linear[VALUES.index("mean_cost")] *= (cost + usual_price) / (tokens + 1)
@@ -224,17 +255,12 @@ class Forecaster:
             coefficients, fit.covariances, centre, linear[:, 0], linear[:, 1:], ledger.feedback
         )
 
-
-_RATED_NAMES = [
-    name
-    for kind in ("answered", "refused")
-    for name in (*product_names(kind)[:TERMS], f"{kind}:quality.0")
-]
-
-
-def _is_due(ledger: Ledger, then: tuple[float, float], every: int) -> bool:
-    """Sooner while there is little data, since each piece then matters."""
-    requests, feedback = ledger.requests, ledger.feedback
-    return abs(requests - then[0]) >= min(every, 1 + requests / 5) or abs(
-        feedback - then[1]
-    ) >= min(every, 1 + feedback / 5)
+    def _failing(self, ledger: Ledger, lately: Floats) -> Floats:
+        """An outage is no action's fault, so a few successes in the window clear its name."""
+        if lately.max() < 1e-4:
+            return lately
+        names = [f"{kind}:{name}" for kind in ("failed", "pulls") for name in self._profile.by_name]
+        recent = window(self._profile, ledger, REQUEST_WINDOW, names)
+        failed, pulls = np.reshape([recent[name] for name in names], (2, -1))
+        failing: Floats = np.minimum(lately, (failed + 0.1 * lately) / (pulls + 0.1))
+        return failing

@@ -7,7 +7,7 @@ from policies.contextual import Contextual
 from policies.filing import TERMS, terms_of
 from policies.forecast import Forecast, Forecaster
 from policies.ledger import Ledger
-from policies.policy import Choice, Fixed, Policy, Situation
+from policies.policy import Choice, Fixed, Part, Policy, Situation
 from policies.profiles import Profile
 from policies.steering import Plan, Steering, holding
 
@@ -32,6 +32,13 @@ class Governor:
         self._seen = 0
         self._plan = self._steering.free
         self._planned_on: tuple[Forecast, int] | None = None
+
+    @property
+    def reads(self) -> tuple[Part, ...]:
+        policy = self.policy
+        if isinstance(policy, Contextual) and not policy.start.reads:
+            return ("features",)
+        return (policy.reads, "embedding") if policy.reads else ()
 
     def choose(self, situation: Situation, ledger: Ledger) -> Choice:
         choice = self.policy.choose(situation, ledger)

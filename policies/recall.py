@@ -26,7 +26,6 @@ BUCKETS = 10
 """A window is made of so many."""
 _KEPT_BUCKETS = BUCKETS + 3
 
-
 # Half-lives of the two short memories. They run mostly on an action's own traffic, so what
 # made it lose that traffic is not forgotten for want of news.
 LATELY_OWN, LATELY_ALL = 30, 2000
@@ -125,9 +124,7 @@ def _is_expired(ledger: Ledger, scope: str, arm: str) -> bool:
         memory, _, epoch = scope.rpartition(":")
         age = clock(memory, ledger, arm) - int(epoch) * EPOCH
         tally = ledger.tally(scope, arm)
-        weight = (
-            tally["studied:0.0"] + tally["answered:0.0"] + tally["refused:0.0"] + tally["failed"]
-        )
+        weight = sum(tally[n] for n in ("studied:0.0", "answered:0.0", "refused:0.0", "failed"))
         return not -EPOCH < age < EPOCH + 40 or weight * 2**-age > 1000 * (ledger.requests + 1)
     return False
 

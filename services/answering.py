@@ -9,6 +9,8 @@ from policies.actions import ignored_knobs
 from policies.ceilings import Ceilings
 from policies.decision import Decision, Record
 from policies.features import question_features, score_features
+from policies.ledger import Ledger
+from policies.policy import Situation
 from policies.profiles import Profile
 from policies.reward import Outcome
 from services.admission import Admission
@@ -134,13 +136,20 @@ class Answering:
         self, ask: Ask, profile: Profile, situation: Inquiry | _OwnRetrieval
     ) -> tuple[Decision, float]:
         # Worked out on a thread first, so that choosing and counting the pull are one step.
-        if part := self._router.reads(profile.name):
-            await self._pipeline.offload(lambda: (getattr(situation, part), situation.embedding))
+        if self._router.reads(profile.name):
+            ledger = await self._journal.snapshot(profile.name)
+            await self._pipeline.offload(lambda: self._study(profile, situation, ledger))
         started = time.perf_counter()
         ledger = await self._journal.snapshot(profile.name)
         return self._router.decide(
             profile.name, situation, ledger, ask.id, ask.ceilings
         ), elapsed_ms(started)
+
+    def _study(self, profile: Profile, situation: Situation, ledger: Ledger) -> None:
+        """The slow parts of deciding, each of which is kept once computed."""
+        for part in self._router.reads(profile.name):
+            getattr(situation, part)
+        self._router.governors[profile.name].forecaster.current(ledger)
 
     async def _record(
         self, decision: Decision, outcome: Outcome | None, question: str, answer: str | None

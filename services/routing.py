@@ -79,9 +79,11 @@ class Router:
             raise _unknown("profile", str(name), self.config.profiles)
         return profile
 
-    def reads(self, profile: str) -> Part | None:
+    def reads(self, profile: str) -> tuple[Part, ...]:
         """What `decide` will look at."""
-        return "features" if self._trials.get(profile) else self.governors[profile].policy.reads
+        if self._trials.get(profile):
+            return "features", "embedding"
+        return self.governors[profile].reads
 
     def decide(
         self,
@@ -109,7 +111,7 @@ class Router:
             marks["ceilings"] = choice is not free
         (name,) = self._rng.choices(list(choice.probabilities), list(choice.probabilities.values()))
         action = governor.profile.by_name[name]
-        features = situation.features if self.reads(profile) == "features" else {}
+        features = situation.features if "features" in self.reads(profile) else {}
         luck = self._rng.random()
         return Decision(
             id=decision_id or new_id(),

@@ -1,8 +1,18 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 
+from app.policy_loading import load_policies
+from app.settings import Settings
 from policies.contextual import Contextual
 from policies.filing import TERMS
+from policies.ledger import Ledger
 from policies.policy import Choice
+from services.evaluation.artifacts import save_artifact
+from services.evaluation.table import Recorded, Table
+from services.evaluation.training import Recipe
+from tests.evaluation import worlds as swept
 from tests.policies.worlds import Played, profile, share, world
 
 
@@ -76,3 +86,37 @@ async def test_it_follows_its_start_until_feedback_shows_better(store):
     assert first.probabilities["k10-guarded"] >= 0.95
     assert (first.why, first.version) == ("chosen by trained", "1+abc")
     assert last.probabilities["medium-guarded"] >= 0.95
+
+
+async def test_an_outage_is_not_held_against_the_best_action(gateway):
+    served = gateway(feedback=1, actions=["k2-guarded", "k5-guarded", "k10-guarded"], window=500)
+    await served.play(400)
+
+    await served.play(300, world().altered(lambda outcome: {"failed": True, "prompt_tokens": 0}))
+    await served.play(800)
+
+    assert share(await served.play(200), "k2-guarded") > 0.9
+
+
+def test_start_from_loads_a_trained_policy_with_its_actions(tmp_path):
+    table = Table.of(swept.world(200))
+    table = replace(table, feature_names=("score_gap", "score_mean"))
+    config = swept.config(start_from="mine", weights={"cost": 0.1})
+    save_artifact(tmp_path, Recipe("mine").train(table, [config.profiles["balanced"]]))
+    pipeline = SimpleNamespace(
+        config=config,
+        corpus=SimpleNamespace(embedder=SimpleNamespace(name="mini")),
+        generator=SimpleNamespace(name="reader", model="tiny"),
+    )
+
+    config, policies = load_policies(Settings(_env_file=None, data_dir=tmp_path), pipeline)
+
+    def favourite(hardness):
+        situation = Recorded(np.zeros(4), {"score_gap": hardness})
+        chances = policies["balanced"].choose(situation, Ledger()).probabilities
+        assert max(chances.values()) >= 0.95
+        return max(chances, key=chances.get)
+
+    assert config.profiles["balanced"].policy == policies["balanced"].name == "contextual"
+    assert favourite(0.05).startswith("short")
+    assert favourite(0.95).startswith("long")

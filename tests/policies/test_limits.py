@@ -1,10 +1,13 @@
+import random
 from collections import Counter
 
 import numpy as np
 import pytest
 
+from benchmarks.replay import Traffic
 from policies.ceilings import Ceilings
 from policies.measures import Measure, worth
+from policies.reward import Weights
 from services.errors import InvalidInput
 from tests.policies.worlds import share, world
 
@@ -106,3 +109,34 @@ async def test_a_requests_ceilings_remove_what_will_not_fit(gateway):
     assert hopeless.probabilities == {"refuse": 1}
     with pytest.raises(InvalidInput, match=r"k2-guarded, needs `max_tokens` of [56]\d\d"):
         await gateway(actions=["k2-guarded"]).decide(Ceilings(max_tokens=100))
+
+
+@pytest.mark.parametrize("seed", range(24))
+async def test_any_profile_gives_true_probabilities_whatever_happens(gateway, seed):
+    rng = random.Random(seed)
+    bounds = {"refusal_rate": 1, "wrong_rate": 1, "mean_tokens": 500, "mean_cost": 1e-4}
+    limits = {name: most * rng.choice([0, 0.1, 0.4, 1]) for name, most in bounds.items()}
+    limits["p95_ms"] = rng.choice([0.001, 50, 1e9])
+    actions = rng.sample(list(world().columns), rng.randint(1, 4))
+    served = gateway(
+        feedback=1,
+        policy=rng.choice(["ucb", "contextual"]),
+        actions=actions,
+        never_explore=rng.sample(actions, 1),
+        explore=rng.choice([0, 0.05, 1]),
+        weights={name: rng.choice([0, 1, 1000]) for name in Weights.model_fields},
+        limits=dict(rng.sample(sorted(limits.items()), rng.randint(1, 5))),
+        window=100,
+    )
+    served.traffic = Traffic(list(range(20)) * 4, list(range(1, 81)))
+
+    def odd(outcome):
+        return rng.choice([{}, {"failed": True}, {"prompt_tokens": 10**7, "latency_ms": 8e7}])
+
+    await served.play(80, world(20).altered(odd) if seed % 2 else world(20))
+
+    chances = (await served.decide(score_max=rng.choice([-1e6, 1e6]))).probabilities
+    assert sum(chances.values()) == pytest.approx(1)
+    assert min(chances.values()) > 0
+    standings = (await served.stats()).limits.values()
+    assert all(s.nearest is None or s.nearest >= s.limit for s in standings)
