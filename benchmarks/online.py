@@ -57,25 +57,26 @@ def holding(chosen, run, start=WARM_UP):
     return found
 
 
-def limited(world, seed, feedback, **limits):
-    chosen, traffic = profile(limits=limits), Traffic.of(world, REQUESTS, feedback, seed)
+def limited(world, seed, feedback, requests, **limits):
+    chosen, traffic = profile(limits=limits), Traffic.of(world, requests, feedback, seed)
     run = replay(world, chosen, traffic, seed)
     found = holding(chosen, run)
     if "wrong_rate" in limits and (start := traffic.verdicts_in(500)):
         ratio = run.measures[start:, Measure.WRONG].mean() / limits["wrong_rate"]
         found |= {"wrong_rate: runs within 10%": ratio <= 1.1, "wrong_rate: over the limit": ratio}
-    lead = -regrets(world, chosen, traffic, run)[REQUESTS // 2 :].mean()
+    lead = -regrets(world, chosen, traffic, run)[requests // 2 :].mean()
     return found | {"reward less the best fixed mix's": lead}
 
 
 def refusals(world, seed, feedback):
-    return limited(world, seed, feedback, refusal_rate=0.4, mean_tokens=100)
+    return limited(world, seed, feedback, REQUESTS, refusal_rate=0.4, mean_tokens=100)
 
 
 def wrong(world, seed, feedback):
+    """It ends about 3,300 requests after the 500th verdict, too soon to hide a bad start."""
     halfway = (p95_ms(world, "tight-guarded") + p95_ms(world, "medium-guarded")) / 2
     limits = {"wrong_rate": 0.11, "mean_cost": 80 * TOKEN_PRICE, "p95_ms": round(halfway)}
-    return limited(world, seed, feedback, **limits)
+    return limited(world, seed, feedback, round(500 / feedback) + 3500, **limits)
 
 
 def unrated(world, seed, feedback):
