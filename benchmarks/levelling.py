@@ -13,15 +13,33 @@ from pathlib import Path
 from benchmarks.common import print_table
 from benchmarks.online import load_world, profile
 from benchmarks.replay import Fleet, Traffic
-from services.store.sqlite import SqliteStore
+from services.store.sqlite import DAY_S, SqliteStore
 
-REQUESTS, STEP, RETENTION_S = 200_000, 25_000, 20
+REQUESTS, STEP, RETAINED = 200_000, 25_000, 20_000
+
+
+class Hurried(SqliteStore):
+    """A second passes for each record added, so what is retained does not depend on the machine."""
+
+    seconds = 0
+
+    async def add(self, record, change=None):
+        self.seconds += 1
+        await super().add(record, change)
+
+    async def _run(self, statement, *values):
+        return self._execute(statement, values)
+
+    def _open(self):
+        connection = super()._open()
+        connection.create_function("julianday", 1, lambda _: self.seconds / DAY_S)
+        return connection
 
 
 async def main(sweep: Path, folder: Path) -> None:
     world, chosen = load_world(sweep), profile(limits={"refusal_rate": 0.4, "mean_tokens": 100})
     traffic, rows = Traffic.of(world, REQUESTS, 0.2, seed=0), []
-    async with aclosing(SqliteStore(folder / "store.db", RETENTION_S)) as store:
+    async with aclosing(Hurried(folder / "store.db", RETAINED)) as store:
         fleet = Fleet(chosen, [store], seed=0)
         for until in range(STEP, REQUESTS + 1, STEP):
             run = await fleet.play(world, traffic, until)
