@@ -18,7 +18,7 @@ BUILT_IN_WEIGHTS = {
     "cheap": Weights(accuracy=0.3, cost=0.5, refusal=0.05, hallucination=0.15),
 }
 BUILT_IN_BASELINES = {
-    "quality_first": "loose-guarded",
+    "quality_first": "medium-guarded",
     "balanced": "medium-guarded",
     "safe": "medium-guarded",
     "cheap": "tight-guarded",
