@@ -48,7 +48,7 @@ def calibrate(table: Table, profile: Profile) -> Calibration:
     candidates = [action for family in families for action in family]
     outcomes = table.outcomes(candidates)
 
-    credited = _credited(table, families, outcomes @ worth(profile.weights))
+    credited = _credited(table, families, outcomes @ worth(profile.weights), profile.baseline)
 
     limits = _achievable(outcomes, profile.limits.declared)
     loads = burdens(outcomes, limits)
@@ -81,18 +81,28 @@ def safe_mix(table: Table, rewards: Floats, loads: Floats, limits: dict[str, flo
     return mix
 
 
-def _credited(table: Table, families: Sequence[Sequence[Action]], rewards: Floats) -> Floats:
-    """Mean rewards, less a standard error for a threshold, or chance would pick one every time.
+def doubt(table: Table, gains: Floats) -> Floats:
+    """About a standard error of each column's mean. Chance alone often gains as much."""
+    return np.asarray(1.1 * gains.std(axis=0) / np.sqrt(len(set(table.questions))))
 
-    A threshold's rival is its own action, or the best swept one if its own has no guard at all.
+
+def _credited(
+    table: Table, families: Sequence[Sequence[Action]], rewards: Floats, baseline: str
+) -> Floats:
+    """Mean rewards, less the doubt in each step away from the profile's baseline.
+
+    One step leads to a swept action, and a second to a threshold. That is measured from its own
+    action, or from the best swept one if its own has no guard at all.
     """
-    means, rivals = rewards.mean(axis=0), list[int]()
+    means, origins = rewards.mean(axis=0), list[int]()
     starts = [0, *accumulate(map(len, families[:-1]))]
     best = max(starts, key=means.__getitem__)
+    first = np.zeros(len(means))
     for start, (swept, *variants) in zip(starts, families, strict=True):
-        rivals += [start, *[best if swept.mode == "auto" else start] * len(variants)]
-    errors = (rewards - rewards[:, rivals]).std(axis=0) / np.sqrt(len(set(table.questions)))
-    return np.asarray(means - 1.1 * errors)
+        origins += [start, *[best if swept.mode == "auto" else start] * len(variants)]
+        if swept.name == baseline:
+            first = doubt(table, rewards - rewards[:, [start]])
+    return np.asarray(means - first[origins] - doubt(table, rewards - rewards[:, origins]))
 
 
 def _variants(table: Table, swept: Action) -> list[Action]:

@@ -11,7 +11,7 @@ from policies.measures import Floats, Measure, worth
 from policies.predictors import Predictor, Scaler, basis
 from policies.profiles import Profile
 from policies.trained import Plan, Rule, usable
-from services.evaluation.calibration import Calibration, burdens, calibrate, safe_mix
+from services.evaluation.calibration import Calibration, burdens, calibrate, doubt, safe_mix
 from services.evaluation.splits import folds
 from services.evaluation.table import Table
 
@@ -68,7 +68,8 @@ class _Planner:
     """Mixes rules by what they really did on the sweep, so a poor prediction breaks no limit.
 
     It starts from the fixed actions. Each round, the best mix so far puts a price on every
-    limit, and rules that route at about those prices join the options.
+    limit, and rules that route at about those prices join the options. Any option outside the
+    calibrated mix must gain more over it than chance would.
     """
 
     def __init__(
@@ -87,6 +88,8 @@ class _Planner:
         limits, rows = calibration.limits, np.arange(len(self._table))
         rewards, loads = self._outcomes @ worth(profile.weights), burdens(self._outcomes, limits)
         menu = [action.name for action in calibration.shortlist]
+        settled = {action.name: share for action, share in calibration.shares.items()}
+        unrouted = rewards @ [settled.get(name, 0) for name in self._names]
         options: list[tuple[Rule, float, Floats]] = []
 
         def offer(rule: Rule, prices: Floats) -> None:
@@ -98,6 +101,8 @@ class _Planner:
             priced = rewards - loads @ prices
             optimism = max(0.0, priced[seen].mean() - priced[unseen].mean())
             used = loads[seen] + (loads[unseen] - loads[seen]).mean(axis=0).clip(min=0)
+            if len(rule.handicaps) > 1 or settled.keys().isdisjoint(rule.handicaps):
+                optimism += float(doubt(self._table, rewards[seen] - unrouted))
             options.append((rule, rewards[seen].mean() - optimism, used))
 
         def solve() -> Mix:

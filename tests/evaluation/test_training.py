@@ -22,7 +22,7 @@ from services.evaluation.study import Study
 from services.evaluation.table import Table
 from services.evaluation.trained import trained_policy
 from services.evaluation.training import Recipe
-from tests.evaluation.worlds import LONG, SHORT, config, world
+from tests.evaluation.worlds import LONG, SHORT, config, trial, world
 
 POLICY = Contender("policy", "mine")
 SWEEP, UNSEEN = world(1600), Table.of(world(1500, seed=1))
@@ -100,6 +100,25 @@ def test_a_refusal_cap_loosens_the_guard_rather_than_dropping_it_at_random():
     profile = config(weights={"cost": 1}, limits={"refusal_rate": 0.15}).profiles["balanced"]
     shares = calibrate(table, profile).shares
     assert sum(share for action, share in shares.items() if action.min_support) > 0.9
+
+
+@pytest.mark.parametrize("baseline", ["k1-guarded", "k2-guarded"])
+def test_the_baseline_stays_until_another_action_clearly_beats_it(baseline):
+    rights = [(True, False)] * 51 + [(False, True)] * 49
+    rows = [
+        row.model_copy(
+            update={
+                "features": {"noise": 0},
+                "trials": [trial(9, answerable=True, right=right) for right in pair],
+            }
+        )
+        for row, pair in zip(world(100, unanswerable=0).rows, rights, strict=True)
+    ]
+    settings = config(actions=["k1-guarded", "k2-guarded"], baseline=baseline)
+    actions = settings.profiles["balanced"].actions
+    table = Table.of(SWEEP.model_copy(update={"actions": actions, "rows": rows}))
+    [rule] = trained_policy(*trained(settings, table=table)).plan.rules
+    assert list(rule.handicaps) == [baseline]
 
 
 def test_a_latency_limit_leaves_a_twentieth_of_the_questions_to_the_slow_action():
