@@ -5,9 +5,10 @@ python -m benchmarks.estimators SWEEP [coverage] [canary] [training] [growth]
 
 import argparse
 import asyncio
+import resource
+import sys
 import tempfile
 import time
-import tracemalloc
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -25,18 +26,20 @@ from services.rollout.canary import compare
 from services.rollout.catalog import Catalog
 from services.rollout.estimation import Outlook
 from services.rollout.learning import learn
-from services.rollout.log import Log
 from services.rollout.rollout import Rollout
 from services.store.sqlite import SqliteStore
 
 # Decisions, the share that explores, and the odds of feedback on a right answer, a wrong one,
 # a right refusal and a wrong one.
 LOGS = {
-    "20% feedback": (4000, 0.5, [0.2] * 4),
-    "10% on answers, 40% on refusals": (4000, 0.5, [0.1, 0.1, 0.4, 0.4]),
-    "little exploration, all rated": (5000, 0.05, [1] * 4),
-    "3% feedback": (4000, 0.5, [0.03] * 4),
-    "10% on right replies, 30% on wrong ones": (4000, 0.5, [0.1, 0.3, 0.1, 0.3]),
+    "20% feedback": (3000, 0.5, [0.2] * 4),
+    "10% on answers, 40% on refusals": (3000, 0.5, [0.1, 0.1, 0.4, 0.4]),
+    "little exploration, all rated": (4000, 0.05, [1] * 4),
+}
+# These show where the method ends, which a twentieth as many logs makes plain.
+POOR_LOGS = {
+    "3% feedback": (3000, 0.5, [0.03] * 4),
+    "10% on right replies, 30% on wrong ones": (3000, 0.5, [0.1, 0.3, 0.1, 0.3]),
 }
 FIGURES = ["inverse_propensity", "self_normalised", "doubly_robust"]
 FIGURES += ["refusal_rate", "wrong_rate", "mean_tokens", "p95_ms"]
@@ -46,11 +49,10 @@ def coverage(world, options):
     targets = {"trained": world.choices(world.artifact), "k2-guarded": world.always("k2-guarded")}
     truths = {name: world.truth(target) for name, target in targets.items()}
     table = []
-    for label, kind in LOGS.items():
+    for label, kind in (LOGS | POOR_LOGS).items():
         rng, covered, rewards = np.random.default_rng(0), defaultdict(list), defaultdict(list)
-        for _ in range(options.logs):
-            entries, rows = world.log(rng, *kind)
-            log = Log.of(entries)
+        for _ in range(options.logs if label in LOGS else options.logs // 20):
+            log, rows = world.log(rng, *kind)
             columns = [log.column(action) for action in world.sweep.actions]
             for name, target in targets.items():
                 placed = np.zeros_like(log.logged)
@@ -65,10 +67,11 @@ def coverage(world, options):
             shares = [f"{np.mean(hits):.1%}" if (hits := covered[name, f]) else "" for f in FIGURES]
             bias, half = np.mean(rewards[name] or [(np.nan, np.nan)], axis=0)
             table.append([label, name, len(rewards[name]), *shares, f"{bias:+.3f}", f"{half:.3f}"])
+            print(*table[-1], file=sys.stderr)
     print_table(["Log", "Candidate", "Rewards given", *FIGURES, "Bias", "Half-width"], table)
 
 
-def canary(world, options, requests=20_000, share=0.2, feedback=0.2, every=100):
+def canary(world, options, requests=20_000, share=0.2, feedback=0.2, every=200):
     """The first verdict of a canary that is looked at again and again."""
     base = world.truth(world.always(PROFILE.baseline))
     limits = {name: base[name] for name in ("refusal_rate", "wrong_rate", "mean_tokens")}
@@ -102,7 +105,7 @@ def canary(world, options, requests=20_000, share=0.2, feedback=0.2, every=100):
     print_table(["Canary", "True gain", "Rolled back", "Better", "Its requests by then"], table)
 
 
-def training(world, options, size=20_000, seeds=10):
+def training(world, options, size=20_000, seeds=5):
     """Gains over the baseline, on the articles that neither the log nor training held."""
     rows = world.sweep.rows
     taught, unseen = (
@@ -119,8 +122,8 @@ def training(world, options, size=20_000, seeds=10):
     for feedback in (1, 0.2):
         gains = []
         for seed in range(seeds):
-            entries, _ = taught.log(np.random.default_rng(seed), size, 0.5, [feedback] * 4)
-            gains.append(gain(learn(Log.of(entries), CONFIG, [PROFILE.name], **made)[0]))
+            log, _ = taught.log(np.random.default_rng(seed), size, 0.5, [feedback] * 4)
+            gains.append(gain(learn(log, CONFIG, [PROFILE.name], **made)[0]))
         label = f"{size:,} decisions, {feedback:.0%} feedback"
         table.append([label, f"{np.mean(gains):+.3f}", f"{min(gains):+.3f} to {max(gains):+.3f}"])
     print_table(["Trained on", "Gain in reward", "Range over the logs"], table)
@@ -140,7 +143,7 @@ async def _growth(world, sizes):
     with tempfile.TemporaryDirectory() as folder:
         store = SqliteStore(Path(folder, "store.db"), 3600)
         save_artifact(Path(folder), world.artifact)
-        rollout = Rollout(Catalog(Path(folder), CONFIG, load, None), Journal(store), None, "cli")
+        rollout = Rollout(Catalog(Path(folder), CONFIG, load, None), Journal(store), str, "cli")
         for size in sizes:
             rng = np.random.default_rng(size)
             for *drawn, chances in world.traffic(rng, size - count, *LOGS["20% feedback"][1:]):
@@ -149,13 +152,10 @@ async def _growth(world, sizes):
             started = time.process_time()
             found = await rollout.estimate(None, "trained")
             seconds = time.process_time() - started
-            tracemalloc.start()
-            await rollout.estimate(None, "trained")
-            megabytes = tracemalloc.get_traced_memory()[1] / 1e6
-            tracemalloc.stop()
+            megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
             table.append([f"{found.decisions:,}", f"{seconds:.2f}", f"{megabytes:.0f}"])
         await store.aclose()
-    print_table(["Decisions", "CPU seconds", "Peak MB"], table)
+    print_table(["Decisions", "CPU seconds", "Peak MB of the process"], table)
 
 
 def main():
@@ -164,7 +164,7 @@ def main():
     parser.add_argument("sweep", type=Path, help="A sweep of the default actions.")
     parser.add_argument("parts", nargs="*", help=f"Unset, all of {', '.join(parts)}.")
     parser.add_argument("--logs", type=int, default=1000)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000])
     options = parser.parse_args()
     world = World(load_sweep(options.sweep))

@@ -12,11 +12,11 @@ from policies.ucb import ucb_probabilities
 from services.evaluation.table import Table
 from services.evaluation.trained import serving
 from services.evaluation.training import Recipe
-from services.rollout.log import Entry
+from services.rollout.log import Entry, Log
 
 CONFIG = Config(profiles={"balanced": {"policy": "ucb", "never_explore": []}})
 PROFILE = CONFIG.profiles["balanced"]
-SNAPSHOT = 50
+SNAPSHOT = 100
 """The requests between two looks at the ledger."""
 
 
@@ -94,10 +94,15 @@ class World:
             yield rows, actions, judged, chances
 
     def log(self, rng, size, explore, odds):
-        """The entries, and the row of the sweep behind each."""
+        """A log, and the row of the sweep behind each."""
         logged, asked = [], []
         for rows, actions, judged, chances in self.traffic(rng, size, explore, odds):
             drawn = self._entries[rows, actions, judged]
             logged += [entry._replace(probabilities=chances) for entry in drawn]
             asked += rows.tolist()
-        return logged, asked
+        log = Log.of(logged)
+        # Gathering these from the entries again would take a third of the time.
+        vars(log).update(
+            feature_names=self.table.feature_names, features=self.table.features[asked]
+        )
+        return log, asked
