@@ -15,15 +15,17 @@ from scipy.optimize import nnls
 from bandits.trials import Indices, Space, Trials
 from bandits.ucb import Floats
 
-SMOOTHNESS = 1.0
+SMOOTHNESS = 0.7
 """The share of a knob's range over which rewards stay alike."""
 PRIOR_PULLS = 10
 PRIOR_SPREAD = 0.1
 """Until trials show otherwise, this is how much arms differ on one question."""
 SURFACE_SHARE = 0.6
 """And this much of that variance is what all questions have in common."""
-ROUGHNESS = 0.1
+ROUGHNESS = 0.3
 """How much of the surface is expected to be jagged, for each part that is smooth."""
+DOME = 0.6
+"""People declare grids around what they expect, so an edge starts this many deviations down."""
 TINY = 1e-6
 
 
@@ -49,19 +51,21 @@ class Gaussian:
 
 
 @dataclass(frozen=True)
-class Covariances:
-    """Between arms."""
+class Prior:
+    """The first two are covariances between arms."""
 
     surface: Floats
     quirk: Floats
     noise: Floats
     """Each arm's variance between samples of one question."""
+    centre: Floats | float = 0.0
+    """The surface that is expected before any pull."""
 
 
 class Belief:
     """The exact posterior, given the trials of some questions."""
 
-    def __init__(self, prior: Covariances, trials: Trials, questions: Indices) -> None:
+    def __init__(self, prior: Prior, trials: Trials, questions: Indices) -> None:
         self.prior, self._trials, self._size = prior, trials, len(questions)
         arms = len(prior.noise)
         self.precision, self.evidence = np.zeros((arms, arms)), np.zeros(arms)
@@ -86,7 +90,9 @@ class Belief:
         """The mean reward on new questions like these."""
         prior = self.prior.surface
         covariance = np.linalg.solve(np.eye(len(prior)) + prior @ self.precision, prior)
-        return Gaussian(covariance @ self.evidence, (covariance + covariance.T) / 2)
+        centre = self.prior.centre + np.zeros(len(prior))
+        mean = centre + covariance @ (self.evidence - self.precision @ centre)
+        return Gaussian(mean, (covariance + covariance.T) / 2)
 
     @cached_property
     def average(self) -> Gaussian:
@@ -126,10 +132,10 @@ def fit(trials: Trials, questions: Indices) -> Belief:
     widest = 0.0
     for _ in range(3):
         quirk, noise, spread = _fit_quirks(shapes, trials, asked, effects)
-        belief = Belief(Covariances(quirk, quirk, noise), trials, questions)
+        belief = Belief(Prior(quirk, quirk, noise), trials, questions)
         widest = max(widest, spread)
         surface = _fit_surface(shapes, belief, SURFACE_SHARE * widest)
-        belief.prior = Covariances(surface, quirk, noise)
+        belief.prior = Prior(surface, quirk, noise, np.sqrt(widest) * _dome(trials.space))
         effects = belief.surface.mean
     return belief
 
@@ -141,6 +147,11 @@ def _shapes(space: Space) -> Floats:
     reach = np.sqrt(3) * gaps / SMOOTHNESS
     near = np.where(space.ordered[:, None, None], (1 + reach) * np.exp(-reach), (1 + same) / 2)
     return np.array([*near, *same, near.prod(axis=0), np.eye(len(space))])
+
+
+def _dome(space: Space) -> Floats:
+    dome: Floats = -DOME * ((2 * space.positions[:, space.ordered] - 1) ** 2).sum(axis=1)
+    return dome
 
 
 def _fit_quirks(

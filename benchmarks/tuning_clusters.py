@@ -1,6 +1,6 @@
 """Compares a fixed baseline, one bandit and clustered bandits on articles that tuning never saw.
 
-    python -m benchmarks.tuning_clusters DATA [--seeds 10]
+    python -m benchmarks.tuning_clusters DATA [--seeds 3]
 
 It replays the measured tables. DATA gives the questions' text, which clustering needs.
 """
@@ -25,7 +25,7 @@ from services.inference.embedder import MiniLm
 BASELINES = {"ollama": "c200-t0.3", "reader": "c200-k3-whole"}
 THESIS_CALLS = 100
 """For each question."""
-BUDGET = 450
+BUDGET = 270
 
 
 def tune(
@@ -107,7 +107,7 @@ def compare(name: str, data: Path, seeds: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
     for table_name in BASELINES:
         compare(table_name, given.data, given.seeds)

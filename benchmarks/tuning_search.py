@@ -7,7 +7,8 @@ It needs the `bench` extra.
 
 import argparse
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from itertools import chain, islice, product
 from pathlib import Path
 
 import numpy as np
@@ -26,33 +27,48 @@ BUDGETS = (30, 50, 90, 150, 270, 450, 810, 1350, 2430)
 """Each is a third of the next but one."""
 BATCHES = (3, 10, 30)
 """The questions that make one trial of TPE or of random search."""
-MOST_TRIALS = 150
+MOST_TRIALS = 90
+MOST_CALLS = 810
 
 
 def losses(table: Table, seed: int) -> Iterator[tuple[str, str, int, float]]:
     """The method, its variant, the budget and the loss. A rival's best variant speaks for it."""
+    yield from our_losses(table, seed)
+    yield from rival_losses(table, seed)
+
+
+def our_losses(table: Table, seed: int) -> Iterator[tuple[str, str, int, float]]:
+    everyone, means, trials = np.arange(len(table.ids)), table.rewards.mean(axis=0), table.blank()
+    search = Paired().search(trials, [everyone], MOST_CALLS, np.random.default_rng(seed))
+    for budget in stops(table, search, trials, MOST_CALLS):
+        yield "paired", "", budget, means.max() - means[best_of(Paired().scores(trials, everyone))]
+
+
+def rival_losses(table: Table, seed: int) -> Iterator[tuple[str, str, int, float]]:
     everyone, means = np.arange(len(table.ids)), table.rewards.mean(axis=0)
-    loss = means.max() - means
-
-    def stops(search: Callable[..., Search], most: int) -> Iterator[tuple[int, Trials]]:
-        trials = table.blank()
-        played = table.play(search(trials, np.random.default_rng(seed)), trials, most)
-        return ((budget, played.until(budget)) for budget in BUDGETS if budget <= most)
-
-    for budget, trials in stops(lambda t, rng: Paired().search(t, [everyone], 1350, rng), 1350):
-        yield "paired", "", budget, loss[best_of(Paired().scores(trials, everyone))]
-
-    rivals = {("UCB1", 1): lambda t, rng: Ucb1().search(t, [everyone], BUDGETS[-1], rng)}
-    for n in BATCHES:
-        rivals["TPE", n] = lambda t, rng, n=n: batches(t, rng, n, tpe(table, seed))
-        rivals["random", n] = lambda t, rng, n=n: batches(t, rng, n, at_random(table, rng))
-    for (name, batch), search in rivals.items():
-        most = BUDGETS[-1] if name == "UCB1" else min(batch * MOST_TRIALS, 1350)
-        for budget, trials in stops(search, most):
+    for name, batch in [("UCB1", 1), *product(("TPE", "random"), BATCHES)]:
+        trials, rng = table.blank(), np.random.default_rng(seed)
+        if name == "UCB1":
+            search, most = Ucb1().search(trials, [everyone], BUDGETS[-1], rng), BUDGETS[-1]
+        else:
+            sampler = tpe(table, seed) if name == "TPE" else at_random(table, rng)
+            search, most = (
+                batches(trials, rng, batch, sampler),
+                min(batch * MOST_TRIALS, MOST_CALLS),
+            )
+        for budget in stops(table, search, trials, most):
             scores = trials.means(everyone)
-            yield name, f"{batch}, best mean", budget, loss[best_of(scores)]
-            most_pulled = best_of(trials.counts.sum(axis=0) + scores / 10)
-            yield name, f"{batch}, most pulled", budget, loss[most_pulled]
+            rules = {"best mean": scores, "most pulled": trials.counts.sum(axis=0) + scores / 10}
+            for rule, values in rules.items():
+                yield name, f"{batch}, {rule}", budget, means.max() - means[best_of(values)]
+
+
+def stops(table: Table, search: Search, trials: Trials, most: int) -> Iterator[int]:
+    """Plays the search, and pauses at each budget."""
+    for calls, pull in enumerate(islice(chain.from_iterable(search), most), 1):
+        trials.add(pull, table.rewards[pull])
+        if calls in BUDGETS:
+            yield calls
 
 
 def batches(trials: Trials, rng: np.random.Generator, size: int, sampler: Iterator[int]) -> Search:
@@ -157,6 +173,6 @@ if __name__ == "__main__":
         measured[name] = curves(table, given.seeds)
         report(measured[name])
         header = ["Calls", "Interval holds the truth", "True best is listed", "Arms listed"]
-        print_table(header, [honesty(table, given.seeds, budget) for budget in (90, 450)])
+        print_table(header, [honesty(table, given.seeds, budget) for budget in (90, 270)])
     if given.plot:
         plot(given.plot, measured)
