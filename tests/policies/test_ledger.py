@@ -1,12 +1,13 @@
 import random
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
 
 from policies.decision import Decision, Record
-from policies.filing import EPOCH, LATELY, LEARNT, REQUEST_WINDOW
-from policies.ledger import ROUTED, Ledger, change_of, entries
+from policies.filing import EPOCH, LATELY, LEARNT, PROOF, REQUEST_WINDOW
+from policies.ledger import ROUTED, Ledger, Tally, change_of, entries
 from policies.policy import Choice
 from policies.proof import gain
 from policies.recall import LATELY_ALL, LATELY_OWN, expired, recalled, stamp, window
@@ -162,3 +163,27 @@ def test_the_gain_is_covered_at_every_look_though_users_rate_refusals_more():
     assert found.tokens_saved.low > 60
     assert found.quality_change.high < 0.02
     assert found.baseline_quality == pytest.approx(0.7, abs=0.04)
+
+
+def test_the_quality_interval_seldom_ever_misses_with_a_small_holdout():
+    """Both actions are right on 75%. The baseline serves first, and then only its holdout."""
+    cells = list(product((BASELINE, OTHER), (1, 0)))
+    steps = []
+    for kept in (0.95, 0.05):
+        chances = {BASELINE.name: kept, OTHER.name: 1 - kept}
+        sums = [Ledger(entries(record(Ledger(), action, chances, q))) for action, q in cells]
+        odds = [chances[action.name] * (0.75 if q else 0.25) for action, q in cells]
+        steps.append(([ledger.tally(PROOF, BASELINE.arm) for ledger in sums], odds))
+    rng = np.random.default_rng(0)
+
+    def ever_misses():
+        ledger = Ledger()
+        for tallies, odds in [steps[0], *[steps[1]] * 24]:
+            more = Tally.total(tallies, rng.multinomial(100, odds).tolist())
+            ledger.add({f"{PROOF}|{BASELINE.arm}|{name}": value for name, value in more.items()})
+            interval = gain(PROFILE, ledger).quality_change
+            if not interval.low <= 0 <= interval.high:
+                return True
+        return False
+
+    assert np.mean([ever_misses() for _ in range(200)]) <= 0.05
