@@ -132,4 +132,5 @@ def test_the_proxy_leaves_names_and_size_limits_to_the_gateway(proxy):
     path = "/documents/a%20b/c%3F%25.txt"
     assert proxy.put(path, content="The door is green.").json()["name"] == "a b/c?%.txt"
     assert proxy.delete(path).status_code == httpx.codes.OK
-    assert proxy.post("/answer", json="a" * 2_000_000).json()["error"]["code"] == "too_large"
+    for _ in range(20):  # the gateway's reply races the rest of the body
+        assert "too_large" in proxy.post("/answer", json="a" * 2_000_000).text
