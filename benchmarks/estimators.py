@@ -165,7 +165,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"Unset, all of {', '.join(parts)}.")
     parser.add_argument("--logs", type=int, default=1000)
     parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[5_000, 50_000])
     options = parser.parse_args()
     world = World(load_sweep(options.sweep))
     for name in options.parts or parts:

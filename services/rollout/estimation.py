@@ -16,6 +16,8 @@ from services.rollout.replay import Choices, Replay
 from services.rollout.verdicts import Finding, Verdict, weigh
 
 MOSTLY_JUDGED = 0.9
+ENOUGH_FOR_P95 = 75
+"""Of fewer replies, even the slowest is too often faster than the true 95th percentile."""
 
 
 class Forecast(BaseModel):
@@ -101,6 +103,8 @@ class Outlook:
             span = 1 if rate else np.average(values, weights=view.weights)
             raw = interval(self._terms(view, values), span, view.effective, view.uncovered)
             found[name] = Interval(*np.clip(astuple(raw), 0, 1 if rate else None).tolist())
+        if self.measured.effective < ENOUGH_FOR_P95:
+            return found
         latencies = self._log.measures[:, Measure.LATENCY_MS]
         return found | {"p95_ms": self.measured.quantile(latencies, 0.95)}
 

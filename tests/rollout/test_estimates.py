@@ -72,6 +72,12 @@ def test_there_is_no_reward_while_nobody_rates_refusals():
     assert outlook.values()["refusal_rate"].mean == pytest.approx(0.5)
 
 
+@pytest.mark.parametrize(("count", "given"), [(50, False), (80, True)])
+def test_p95_waits_for_enough_replies_to_show_the_tail(count, given):
+    values = always(Log.of([Entry.of(record())] * count), SHORT).values()
+    assert ("mean_tokens" in values, "p95_ms" in values) == (True, given)
+
+
 def test_a_redefined_action_does_not_speak_for_its_namesake():
     old = SHORT.but(k=3)
     log = Log.of([Entry.of(made) for made in [record(old, quality=0.0)] * 50 + [record()] * 50])
