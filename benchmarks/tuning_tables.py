@@ -30,7 +30,6 @@ from services.evaluation.questions import Question, read_questions
 from services.evaluation.scorers import quality
 from services.evaluation.splits import sample
 from services.evaluation.tuning.grids import space_of
-from services.inference.embedder import open_embedder
 from services.pipeline import Result
 
 FOLDER = Path(__file__).with_name("tables")
@@ -131,25 +130,12 @@ async def measure(name: str, data: Path, work: Path, most: int | None) -> Table:
         return reward(profile.weights, result.outcome, score)
 
     def cosine(question: Question, result: Result) -> float:
+        embed = pipeline.corpus.embedder.embed
         return quality("cosine", result.answer, result.refused, question.references, embed)
 
-    if name == "ollama":
-        embed = remembering(open_embedder("sentence-transformers/all-mpnet-base-v2", "cpu").embed)
-        embed([r.answer for found in results.values() for r in found if r.answer.strip()])
     score = cosine if name == "ollama" else f1_less_cost
     rewards = [[score(question, result) for result in results[question]] for question in questions]
     return Table(actions, [question.id for question in questions], np.array(rewards))
-
-
-def remembering(embed):
-    known = {}
-
-    def embed_once(texts):
-        if new := sorted(set(texts) - set(known), key=len):
-            known.update(zip(new, embed(new), strict=True))
-        return np.stack([known[text] for text in texts])
-
-    return embed_once
 
 
 if __name__ == "__main__":
