@@ -1,0 +1,75 @@
+"""What any released version stored opens whole. `freeze.py` makes the archives."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from services.inference.embedder import MiniLm
+from tests.gateways import in_process, run_cli
+from tests.servers import RedisServer, wait_until
+
+ARCHIVES = sorted(Path(__file__).parent.glob("format-*.tar.xz"))
+
+
+def test_the_first_format_is_among_the_archives():
+    assert "format-1.tar.xz" in [archive.name for archive in ARCHIVES]
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.name)
+def folder(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path)
+    return tmp_path
+
+
+def learnt(stats):
+    return {
+        (profile, action): (row["requests"], row["feedback"], pytest.approx(row["mean_reward"]))
+        for profile, view in stats["profiles"].items()
+        for action, row in view["actions"].items()
+        if row["requests"] and profile in ("balanced", "safe")
+    }
+
+
+@pytest.mark.parametrize("store", ["sqlite", "redis"])
+def test_a_gateway_carries_on(folder, store, monkeypatch):
+    expected = json.loads((folder / "expected.json").read_text())
+    before = expected[store]
+    monkeypatch.delattr(MiniLm, "embed")  # no chunk may be embedded again
+
+    with RedisServer("--dir", folder, "--appendonly", "no") as redis:
+        settings = {"redis_url": redis.url} if store == "redis" else {}
+        with in_process(folder, config=folder / "ragdial.toml", **settings) as client:
+
+            def judge(record_id):
+                return client.post("/feedback", json={"id": record_id, "correct": True}).json()
+
+            def ask(profile):
+                asked = {"question": "How long is the free trial?", "profile": profile}
+                return client.post("/answer", json=asked).json()
+
+            requests = before["stats"]["requests"] + 1  # with the one in the spool
+            wait_until(lambda: client.get("/stats").json()["requests"] == requests)
+            assert learnt(client.get("/stats").json()) == learnt(before["stats"])
+            assert client.get("/documents").json() == expected["documents"]
+            assert {judge(record_id)["status"] for record_id in before["judged"]} == {"duplicate"}
+            assert judge(before["unjudged"])["status"] == "applied"
+            assert judge(expected["spooled"])["status"] == "applied"
+            assert ask("cheap")["decision"]["policy"] == "reward"
+            assert ask("safe")["decision"]["policy"] == "tuned"
+            assert ask("balanced")["sources"][0]["document"] == "plans.md"
+
+
+def test_sweeps_calls_and_exports_are_read(folder):
+    def ragdial(*arguments):
+        done = run_cli(folder, *arguments, "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    ragdial("train", "--name", "again")
+    ragdial("train", "--log", "decisions.jsonl", "--name", "from-log")
+    plan = ragdial("sweep", "questions.csv", "--actions", "k1-guarded", "--dry-run")
+
+    assert {"again", "from-log"} <= {path.stem for path in folder.glob("data/policies/*.json")}
+    assert plan["estimate"]["cached"] > plan["estimate"]["calls"]
