@@ -42,6 +42,13 @@ def new_id() -> str:
     return uuid.uuid4().hex
 
 
+def profile_named(config: Config, name: str | None) -> Profile:
+    """With no name, the default one."""
+    if (profile := config.profiles.get(config.default_profile if name is None else name)) is None:
+        raise _unknown("profile", str(name), config.profiles)
+    return profile
+
+
 class Router:
     def __init__(
         self,
@@ -74,10 +81,7 @@ class Router:
         self._trials[profile] = trial
 
     def profile(self, name: str | None) -> Profile:
-        profile = self.config.profiles.get(self.config.default_profile if name is None else name)
-        if profile is None:
-            raise _unknown("profile", str(name), self.config.profiles)
-        return profile
+        return profile_named(self.config, name)
 
     def reads(self, profile: str) -> tuple[Part, ...]:
         """What `decide` will look at."""

@@ -23,6 +23,21 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
+def stub_server():
+    from tests.servers import StubModel
+
+    with StubModel() as server:
+        yield server
+
+
+@pytest.fixture
+def stub(stub_server):
+    """The same server, with no script and no requests seen yet."""
+    stub_server.reset()
+    return stub_server
+
+
+@pytest.fixture(scope="session")
 def embedder():
     from services.inference.embedder import MiniLm
 

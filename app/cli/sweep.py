@@ -16,7 +16,6 @@ from app.cli.offline import (
     print_table,
     warn,
 )
-from services.errors import InvalidInput
 
 if TYPE_CHECKING:
     from services.evaluation.sweeps import Sweep
@@ -59,11 +58,11 @@ def sweep(
     from services.evaluation.questions import doubts, read_questions
     from services.evaluation.sweeping import Sweeper
     from services.evaluation.sweeps import save_sweep, sweep_path
+    from services.routing import profile_named
 
     settings = load_settings()
     config, path = load_config(settings), sweep_path(settings.data_dir, name)
-    if (chosen := config.profiles.get(profile or config.default_profile)) is None:
-        raise InvalidInput(f"No profile is named {profile!r}: use {', '.join(config.profiles)}.")
+    chosen = profile_named(config, profile)
     swept = chosen.actions if actions is None else named_actions(config, actions)
     asked = read_questions(questions)
     warn(doubts(asked))

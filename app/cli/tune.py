@@ -90,13 +90,13 @@ def tune(
     from services.evaluation.tuning.plan import Planner
     from services.evaluation.tuning.pulling import Objective
     from services.evaluation.tuning.report import write
+    from services.routing import profile_named
 
     settings = load_settings()
     config = load_config(settings)
     for policy in (name, without_clusters(name)) if clusters else (name,):
         artifact_path(settings.data_dir, policy)
-    if (chosen := config.profiles.get(profile or config.default_profile)) is None:
-        raise InvalidInput(f"No profile is named {profile!r}: use {', '.join(config.profiles)}.")
+    chosen = profile_named(config, profile)
     if repeats > 1 and method != "exhaustive":
         raise InvalidInput("--repeats goes with --method exhaustive. The others repeat as needed.")
     if report.is_dir():

@@ -21,6 +21,7 @@ from services.evaluation.sweeps import Conditions, Sweep
 from services.evaluation.table import Table
 from services.evaluation.trained import OBJECTIVES, Body, Objective
 from services.evaluation.training import Recipe
+from services.routing import profile_named
 
 FEW_QUESTIONS = 100
 FEW_GROUPS = 5
@@ -71,11 +72,7 @@ class Study:
         profiles = sorted(config.profiles.values(), key=lambda p: p.name != config.default_profile)
         covered = {profile.name: profile for profile in profiles if self._covers(profile)}
         for name in names or ([] if covered else [config.default_profile]):
-            if name not in config.profiles:
-                raise InvalidInput(
-                    f"No profile is named {name!r}: use {', '.join(config.profiles)}."
-                )
-            if name not in covered:
+            if profile_named(config, name).name not in covered:
                 raise InvalidInput(
                     f"The sweep has other actions, instructions or scorer than the profile "
                     f"{name!r}. Run `ragdial sweep QUESTIONS --profile {name}`."

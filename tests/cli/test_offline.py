@@ -22,7 +22,7 @@ from services.evaluation.table import Table
 from services.evaluation.trained import trained_policy
 from services.generation.reader import Reader
 from tests.gateways import RAGDIAL, environment, in_process, using
-from tests.servers import StubModel, wait_until
+from tests.servers import wait_until
 
 QUESTIONS = Path(__file__).parents[2] / "examples" / "questions.csv"
 ACTIONS = """
@@ -48,18 +48,6 @@ def ragdial(workdir, monkeypatch):
         return json.loads(result.stdout)
 
     return run
-
-
-@pytest.fixture(scope="module")
-def stub_server():
-    with StubModel() as server:
-        yield server
-
-
-@pytest.fixture
-def stub(stub_server):
-    stub_server.reset()
-    return stub_server
 
 
 def test_three_commands_make_a_policy_that_serves_as_it_was_evaluated(ragdial, workdir):

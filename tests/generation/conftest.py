@@ -2,19 +2,6 @@ import pytest
 
 from services.generation.ollama import OllamaGenerator
 from services.generation.openai import OpenAIGenerator
-from tests.servers import StubModel
-
-
-@pytest.fixture(scope="package")
-def shared_stub():
-    with StubModel() as stub:
-        yield stub
-
-
-@pytest.fixture
-def stub(shared_stub):
-    shared_stub.reset()
-    return shared_stub
 
 
 @pytest.fixture

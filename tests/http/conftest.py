@@ -1,7 +1,6 @@
 import pytest
 
 from tests.gateways import in_process, using
-from tests.servers import StubModel
 
 CONFIG = """
 [actions.short]
@@ -33,19 +32,7 @@ def reader(new_workdir):
 
 
 @pytest.fixture(scope="module")
-def _stub():
-    with StubModel() as stub:
-        yield stub
-
-
-@pytest.fixture
-def model(_stub):
-    _stub.reset()
-    return _stub
-
-
-@pytest.fixture(scope="module")
-def llm(new_workdir, _stub):
-    """A client of a gateway whose generator is the `model` fixture."""
-    with in_process(new_workdir(), CONFIG, **using(_stub)) as client:
+def llm(new_workdir, stub_server):
+    """A client of a gateway whose generator is the `stub` fixture."""
+    with in_process(new_workdir(), CONFIG, **using(stub_server)) as client:
         yield client

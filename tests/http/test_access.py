@@ -10,8 +10,10 @@ def bearer(key):
 
 
 @pytest.fixture(scope="module")
-def keyed(new_workdir, _stub):
-    with in_process(new_workdir(), api_key="user", admin_key="admin", **using(_stub)) as client:
+def keyed(new_workdir, stub_server):
+    with in_process(
+        new_workdir(), api_key="user", admin_key="admin", **using(stub_server)
+    ) as client:
         yield client
 
 
@@ -53,14 +55,14 @@ def test_only_probes_metrics_and_pages_are_open(keyed):
         ({"Host": "rebound.example"}, 403),
     ],
 )
-def test_without_keys_other_origins_are_kept_out(llm, model, headers, status):
+def test_without_keys_other_origins_are_kept_out(llm, stub, headers, status):
     assert llm.post("/answer", json=ASK, headers=headers).status_code == status
     assert llm.get("/documents", headers=headers).status_code == status
-    assert len(model.requests) == (status == 200)
+    assert len(stub.requests) == (status == 200)
 
 
-def test_a_listed_domain_is_let_in(workdir, model):
-    with in_process(workdir, allowed_hosts="rag.example, b.example", **using(model)) as client:
+def test_a_listed_domain_is_let_in(workdir, stub):
+    with in_process(workdir, allowed_hosts="rag.example, b.example", **using(stub)) as client:
         headers = {"Host": "rag.example", "Origin": "https://rag.example"}
 
         assert client.post("/answer", json=ASK, headers=headers).status_code == 200

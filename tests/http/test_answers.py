@@ -38,14 +38,14 @@ def test_guarded_refuses_what_auto_answers(reader):
     assert (auto["refused"], auto["decision"]["pinned"]) == (False, True)
 
 
-def test_the_refuse_action_calls_nothing(llm, model):
+def test_the_refuse_action_calls_nothing(llm, stub):
     reply = ask(llm, action="refuse").json()
 
     assert (reply["reason"], reply["sources"], reply["usage"]["total_tokens"]) == ("policy", [], 0)
-    assert model.requests == []
+    assert stub.requests == []
 
 
-def test_usage_is_the_models_own_count_and_is_priced(llm, model):
+def test_usage_is_the_models_own_count_and_is_priced(llm, stub):
     usage = ask(llm).json()["usage"]
 
     assert usage["cost"] == pytest.approx(
@@ -54,36 +54,36 @@ def test_usage_is_the_models_own_count_and_is_priced(llm, model):
     assert usage["cost"] > 0
 
 
-def test_braces_stay_text(llm, model):
+def test_braces_stay_text(llm, stub):
     question = "Is {context} or {0} or {{x}} or %s kept for 60 days?"
 
     assert ask(llm, question, profile="support").status_code == 200
 
-    system, user = (message["content"] for message in model.requests[0]["messages"])
+    system, user = (message["content"] for message in stub.requests[0]["messages"])
     assert "Be brief about {braces}." in system
     assert user.endswith(question)
 
 
-def test_a_chunk_size_and_temperature_reach_the_index_and_the_model(llm, model):
+def test_a_chunk_size_and_temperature_reach_the_index_and_the_model(llm, stub):
     reply = ask(llm, action="c100-t0.7").json()
 
     assert len(reply["sources"]) == 4
     assert all(len(source["text"]) <= 100 for source in reply["sources"])
-    assert model.requests[0]["temperature"] == 0.7
+    assert stub.requests[0]["temperature"] == 0.7
 
 
-def test_the_guard_refuses_before_paying_for_a_call(llm, model):
+def test_the_guard_refuses_before_paying_for_a_call(llm, stub):
     reply = ask(llm, "Who won the football world cup in 1966?", action="checked").json()
 
     assert reply["reason"] == "weak_evidence"
-    assert model.requests == []
+    assert stub.requests == []
 
 
 @pytest.mark.parametrize(
     ("text", "reason"), [("They stay for 60 days.", None), ("For a whole year.", "unsupported")]
 )
-def test_the_guard_withdraws_an_unsupported_answer(llm, model, text, reason):
-    model.behave(text=text)
+def test_the_guard_withdraws_an_unsupported_answer(llm, stub, text, reason):
+    stub.behave(text=text)
 
     reply = ask(llm, action="checked").json()
 
@@ -135,9 +135,9 @@ def test_a_form_post_is_told_which_header_to_send(reader):
         ({"delay_s": 60}, 504),
     ],
 )
-def test_a_failing_generator_counts_as_a_failure(workdir, model, behaviour, status):
-    model.behave(**behaviour)
-    with in_process(workdir, timeout_s=1 if status == 504 else 30, **using(model)) as client:
+def test_a_failing_generator_counts_as_a_failure(workdir, stub, behaviour, status):
+    stub.behave(**behaviour)
+    with in_process(workdir, timeout_s=1 if status == 504 else 30, **using(stub)) as client:
         reply = ask(client)
         stats = client.get("/stats").json()["profiles"]["balanced"]
 
@@ -145,10 +145,10 @@ def test_a_failing_generator_counts_as_a_failure(workdir, model, behaviour, stat
     assert (stats["requests"], stats["failures"]) == (1, 1)
 
 
-def test_the_fallback_model_is_the_one_credited(workdir, model):
-    model.behave(model="stub", status=503)
+def test_the_fallback_model_is_the_one_credited(workdir, stub):
+    stub.behave(model="stub", status=503)
     prices = "[models.spare]\ninput_price = 1e6"
-    with in_process(workdir, prices, fallback_model="spare", **using(model)) as client:
+    with in_process(workdir, prices, fallback_model="spare", **using(stub)) as client:
         usage = ask(client).json()["usage"]
 
     assert (usage["model"], usage["cost"]) == ("spare", usage["prompt_tokens"])

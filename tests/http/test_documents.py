@@ -26,7 +26,7 @@ def test_a_document_is_searchable_then_replaced_then_gone(reader):
     assert reader.delete("/documents/notes/Zebra.MD").status_code == 404
 
 
-def test_a_source_names_its_page(llm, model):
+def test_a_source_names_its_page(llm, stub):
     from reportlab.platypus import PageBreak
 
     manual = pdf(
@@ -38,7 +38,7 @@ def test_a_source_names_its_page(llm, model):
     assert (best["document"], best["page"]) == ("kettle.pdf", 2)
 
 
-def test_metadata_comes_back_and_filters(llm, model):
+def test_metadata_comes_back_and_filters(llm, stub):
     for version in ("1", "2"):
         metadata = {"version": version, "url": f"https://example.com/?v={version}&a=b"}
         llm.put(f"/documents/v{version}.txt", content=f"Port {version}0 is open.", params=metadata)

@@ -25,8 +25,8 @@ def requests_counted(client):
 
 
 @pytest.mark.parametrize("outage", [stopped, RedisServer.hung])
-def test_answers_go_on_while_redis_is_away(workdir, model, outage):
-    with RedisServer() as redis, in_process(workdir, redis_url=redis.url, **using(model)) as client:
+def test_answers_go_on_while_redis_is_away(workdir, stub, outage):
+    with RedisServer() as redis, in_process(workdir, redis_url=redis.url, **using(stub)) as client:
         ids = [client.post("/answer", json=ASK).json()["id"]]
         with outage(redis):
             ids += [client.post("/answer", json=ASK).json()["id"] for _ in range(5)]
@@ -44,9 +44,9 @@ def test_answers_go_on_while_redis_is_away(workdir, model, outage):
         wait_until(lambda: not list(workdir.glob("data/spool/*")))
 
 
-def test_the_spool_is_bounded_and_outlives_the_gateway(workdir, model):
+def test_the_spool_is_bounded_and_outlives_the_gateway(workdir, stub):
     with RedisServer() as redis:
-        settings = {"redis_url": redis.url, "spool_size": 3, **using(model)}
+        settings = {"redis_url": redis.url, "spool_size": 3, **using(stub)}
         with stopped(redis), GatewayProcess(workdir, **settings) as doomed:
             replies = [doomed.client.post("/answer", json=ASK) for _ in range(5)]
         assert [reply.status_code for reply in replies] == [200, 200, 200, 503, 503]
@@ -58,10 +58,10 @@ def test_the_spool_is_bounded_and_outlives_the_gateway(workdir, model):
             wait_until(lambda: requests_counted(heir) == 3)
 
 
-def test_overload_is_refused_while_admitted_requests_still_wait(workdir, model):
-    model.behave(delay_s=1.5)
+def test_overload_is_refused_while_admitted_requests_still_wait(workdir, stub):
+    stub.behave(delay_s=1.5)
     with (
-        in_process(workdir, max_concurrency=2, max_queue=1, **using(model)) as client,
+        in_process(workdir, max_concurrency=2, max_queue=1, **using(stub)) as client,
         ThreadPoolExecutor(8) as clients,
     ):
         finished = []
@@ -69,25 +69,25 @@ def test_overload_is_refused_while_admitted_requests_still_wait(workdir, model):
 
         assert [reply.status_code for reply in finished] == [429] * 5 + [200] * 3
         assert finished[0].headers["Retry-After"] == "1"
-        assert requests_counted(client) == len(model.requests) == 3
+        assert requests_counted(client) == len(stub.requests) == 3
 
 
-def test_sigterm_lets_answers_finish(workdir, model):
-    model.behave(delay_s=1.5)
-    with GatewayProcess(workdir, **using(model)) as gateway, ThreadPoolExecutor(3) as clients:
+def test_sigterm_lets_answers_finish(workdir, stub):
+    stub.behave(delay_s=1.5)
+    with GatewayProcess(workdir, **using(stub)) as gateway, ThreadPoolExecutor(3) as clients:
         replies = [clients.submit(gateway.client.post, "/answer", json=ASK) for _ in range(3)]
-        wait_until(lambda: len(model.requests) == 3)
+        wait_until(lambda: len(stub.requests) == 3)
         gateway.process.send_signal(signal.SIGTERM)
 
         assert [reply.result().status_code for reply in replies] == [200] * 3
         gateway.process.wait(60)
-    with in_process(workdir, **using(model)) as client:
+    with in_process(workdir, **using(stub)) as client:
         assert requests_counted(client) == 3
 
 
-def test_kill_9_during_ingestion_serves_the_old_edition(workdir, model):
+def test_kill_9_during_ingestion_serves_the_old_edition(workdir, stub):
     long_text = "\n\n".join(f"Wombat number {n} digs a burrow. " * 12 for n in range(3000))
-    with GatewayProcess(workdir, **using(model)) as gateway, ThreadPoolExecutor(1) as uploader:
+    with GatewayProcess(workdir, **using(stub)) as gateway, ThreadPoolExecutor(1) as uploader:
         gateway.client.put("/documents/kept.txt", content="The wombat is kept.").raise_for_status()
         stored = len(list(workdir.glob("data/corpus/documents/*.json")))
         upload = uploader.submit(gateway.client.put, "/documents/lost.txt", content=long_text)
@@ -96,7 +96,7 @@ def test_kill_9_during_ingestion_serves_the_old_edition(workdir, model):
         gateway.kill()
         assert isinstance(upload.exception(), httpx.TransportError)
 
-    with in_process(workdir, **using(model)) as client:
+    with in_process(workdir, **using(stub)) as client:
         after = client.post("/answer", json={"question": "Wombat burrow?"}).json()
         assert during["sources"][0]["document"] == after["sources"][0]["document"] == "kept.txt"
         assert "lost.txt" not in client.get("/documents").text

@@ -52,8 +52,14 @@ def test_a_verdict_counts_once_however_it_is_repeated_or_revised(reader):
 
 @pytest.mark.parametrize(
     "verdict",
-    ['"score": NaN', '"score": 1.5', '"correct": "yes"', '"reference": [" "]', '"score": null']
-    + ['"correct": true, "score": 1'],
+    [
+        '"score": NaN',
+        '"score": 1.5',
+        '"correct": "yes"',
+        '"reference": [" "]',
+        '"score": null',
+        '"correct": true, "score": 1',
+    ],
 )
 def test_a_bad_verdict_is_refused(reader, verdict):
     body = f'{{"id": "{ask(reader)["id"]}", {verdict}}}'
@@ -65,14 +71,14 @@ def test_a_bad_verdict_is_refused(reader, verdict):
     assert reader.get("/stats").json()["feedback"] == before
 
 
-def test_an_llm_is_scored_by_whether_it_contains_the_answer(llm, model):
-    model.behave(text="Deleted files are kept for 60 days.")
+def test_an_llm_is_scored_by_whether_it_contains_the_answer(llm, stub):
+    stub.behave(text="Deleted files are kept for 60 days.")
 
     assert judge(llm, ask(llm), reference=["60 days"]).json()["reward"] > 0.4
 
 
-def test_unknown_and_expired_ids_are_404(workdir, model):
-    with in_process(workdir, retention_days=0.05 / 86_400, **using(model)) as client:
+def test_unknown_and_expired_ids_are_404(workdir, stub):
+    with in_process(workdir, retention_days=0.05 / 86_400, **using(stub)) as client:
         reply = ask(client)
         time.sleep(0.1)
 
@@ -81,9 +87,9 @@ def test_unknown_and_expired_ids_are_404(workdir, model):
         assert client.get("/stats").json()["requests"] == 1
 
 
-def test_text_can_be_kept_out_of_the_store(workdir, model):
-    model.behave(text="A memorable answer.")
-    with in_process(workdir, store_text=False, **using(model)) as client:
+def test_text_can_be_kept_out_of_the_store(workdir, stub):
+    stub.behave(text="A memorable answer.")
+    with in_process(workdir, store_text=False, **using(stub)) as client:
         reply = ask(client)
         refused = judge(client, reply, reference=["60 days"])
         assert judge(client, reply, correct=True).status_code == 200
@@ -113,7 +119,7 @@ def test_a_routed_decision_takes_its_verdict_and_outcome_in_either_order(llm):
     assert stats["mean_cost"] == pytest.approx(280 / 1e6)
 
 
-def test_a_measured_outcome_cannot_be_overwritten(llm, model):
+def test_a_measured_outcome_cannot_be_overwritten(llm, stub):
     usage = {"prompt_tokens": 1, "completion_tokens": 1}
     outcome = {"id": ask(llm)["id"], "usage": usage, "latency_ms": 1}
 

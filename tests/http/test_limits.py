@@ -23,8 +23,8 @@ ASK = {"question": "How long do deleted files stay in my backup?"}
 
 
 @pytest.fixture(scope="module")
-def client(new_workdir, _stub):
-    with in_process(new_workdir(), CONFIG, fallback_model="spare", **using(_stub)) as client:
+def client(new_workdir, stub_server):
+    with in_process(new_workdir(), CONFIG, fallback_model="spare", **using(stub_server)) as client:
         yield client
 
 
@@ -83,7 +83,7 @@ def test_a_limit_out_of_reach_is_named_with_its_nearest_value(client):
     assert gauges(client, "own")["limit_nearest", "p95_ms"] == pytest.approx(40, rel=0.2)
 
 
-def test_a_ceiling_on_tokens_picks_a_lighter_action(client, model):
+def test_a_ceiling_on_tokens_picks_a_lighter_action(client, stub):
     reply = client.post(
         "/answer", json=ASK | {"profile": "quality_first", "max_tokens": 200}
     ).json()
@@ -113,9 +113,9 @@ def test_a_ceiling_that_cannot_be_used_is_refused(client, fields, cause):
     assert client.get("/stats").json()["requests"] == before
 
 
-def test_the_fallback_model_is_counted_apart(client, model):
+def test_the_fallback_model_is_counted_apart(client, stub):
     assert gauges(client, "safe")[("fallbacks_total",)] == 0
-    model.behave(model="stub", status=400)
+    stub.behave(model="stub", status=400)
 
     reply = client.post("/answer", json=ASK | {"profile": "safe"}).json()
     client.post("/feedback", json={"id": reply["id"], "correct": False})

@@ -12,8 +12,8 @@ LONG = "Deleted files stay for 60 days. " + "They can be restored at any time. "
 
 
 @pytest.fixture(scope="module")
-def client(new_workdir, _stub):
-    with GatewayProcess(new_workdir(), toml=CONFIG, **using(_stub)) as gateway:
+def client(new_workdir, stub_server):
+    with GatewayProcess(new_workdir(), toml=CONFIG, **using(stub_server)) as gateway:
         yield gateway.client
 
 
@@ -29,8 +29,8 @@ def streamed_text(events):
     return "".join(data["text"] for name, data in events if name == "text")
 
 
-def test_the_pieces_add_up_to_the_answer(client, model):
-    model.behave(text=f"{LONG}Café\u2028bar.")
+def test_the_pieces_add_up_to_the_answer(client, stub):
+    stub.behave(text=f"{LONG}Café\u2028bar.")
 
     events = stream(client)
 
@@ -49,8 +49,8 @@ def test_the_pieces_add_up_to_the_answer(client, model):
         ("For a whole year.", "checked"),
     ],
 )
-def test_text_that_is_then_refused_never_shows(client, model, text, action):
-    model.behave(text=text)
+def test_text_that_is_then_refused_never_shows(client, stub, text, action):
+    stub.behave(text=text)
 
     events = stream(client, profile="support", action=action)
 
@@ -58,8 +58,8 @@ def test_text_that_is_then_refused_never_shows(client, model, text, action):
     assert events[-1][1]["refused"]
 
 
-def test_a_broken_stream_ends_in_an_error_and_counts_as_a_failure(client, model):
-    model.behave(text=LONG, break_after=80, gap_s=0.002)
+def test_a_broken_stream_ends_in_an_error_and_counts_as_a_failure(client, stub):
+    stub.behave(text=LONG, break_after=80, gap_s=0.002)
 
     events = stream(client, profile="safe")
 
@@ -68,26 +68,26 @@ def test_a_broken_stream_ends_in_an_error_and_counts_as_a_failure(client, model)
     assert client.get("/stats").json()["profiles"]["safe"]["failures"] == 1
 
 
-def test_an_error_before_any_text_keeps_its_status(client, model):
-    model.behave(status=500)
+def test_an_error_before_any_text_keeps_its_status(client, stub):
+    stub.behave(status=500)
 
     assert client.post("/answer", json=ASK).status_code == 502
     assert client.post("/answer", json=ASK | {"profile": "gold"}).status_code == 422
 
 
-def test_leaving_midway_cancels_the_generation(client, model):
-    model.behave(text=LONG * 10, gap_s=0.05)
+def test_leaving_midway_cancels_the_generation(client, stub):
+    stub.behave(text=LONG * 10, gap_s=0.05)
 
     with client.stream("POST", "/answer", json=ASK) as reply:
         next(reply.iter_bytes())
 
-    wait_until(lambda: model.disconnects == 1)
+    wait_until(lambda: stub.disconnects == 1)
 
 
-def test_leaving_before_the_first_word_cancels_it_too(client, model):
-    model.behave(delay_s=600)
+def test_leaving_before_the_first_word_cancels_it_too(client, stub):
+    stub.behave(delay_s=600)
 
     with pytest.raises(httpx.ReadTimeout):
         client.post("/answer", json=ASK, timeout=2)
 
-    wait_until(lambda: model.disconnects == len(model.requests))
+    wait_until(lambda: stub.disconnects == len(stub.requests))

@@ -11,10 +11,12 @@ from tests.servers import RedisServer, wait_until
 
 
 @pytest.fixture(scope="module", params=["sqlite", "redis"])
-def gateway(request, new_workdir, _stub):
+def gateway(request, new_workdir, stub_server):
     with RedisServer() as redis:
         store = {"redis_url": redis.url} if request.param == "redis" else {}
-        with GatewayProcess(new_workdir(), "--workers", 2, **using(_stub), **store) as gateway:
+        with GatewayProcess(
+            new_workdir(), "--workers", 2, **using(stub_server), **store
+        ) as gateway:
             wait_until(lambda: gateway.log.read_text().count("startup complete") == 2)
             yield gateway
 
@@ -34,7 +36,7 @@ def metric(gateway, name, **labels):
     )
 
 
-def test_racing_feedback_counts_once_in_stats_and_metrics(gateway, model):
+def test_racing_feedback_counts_once_in_stats_and_metrics(gateway, stub):
     def exchange(_):
         reply = post(gateway, "/answer", question="What does it cost?", profile="safe").json()
         with ThreadPoolExecutor(4) as racers:
@@ -53,7 +55,7 @@ def test_racing_feedback_counts_once_in_stats_and_metrics(gateway, model):
     assert metric(gateway, "ragdial_feedback_total", profile="safe") == 24
 
 
-def test_every_worker_sees_a_document_change_at_once(gateway, model):
+def test_every_worker_sees_a_document_change_at_once(gateway, stub):
     def best_sources():
         with ThreadPoolExecutor(4) as clients:
             replies = clients.map(lambda _: post(gateway, "/answer", question="Quokka?"), range(8))
@@ -64,7 +66,7 @@ def test_every_worker_sees_a_document_change_at_once(gateway, model):
         assert best_sources() == {text}
 
 
-def test_acknowledged_feedback_survives_kill_9(gateway, model):
+def test_acknowledged_feedback_survives_kill_9(gateway, stub):
     ids = [
         post(gateway, "/answer", question="Why?", profile="cheap").json()["id"] for _ in range(40)
     ]

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from tests.gateways import GatewayProcess, using
-from tests.servers import StubModel, wait_until
+from tests.servers import wait_until
 
 ROOT = Path(__file__).parents[2]
 KEYS = {"api_key": "user-key", "admin_key": "admin-key"}
@@ -68,29 +68,19 @@ def reader(new_workdir):
 
 
 @pytest.fixture(scope="package")
-def stub():
-    with StubModel() as stub:
-        yield stub
-
-
-@pytest.fixture
-def model(stub):
-    stub.reset()
-    return stub
-
-
-@pytest.fixture(scope="package")
-def llm(new_workdir, stub):
-    """A gateway with keys, whose generator is the `model` fixture."""
-    with GatewayProcess(new_workdir(), toml=CONFIG, retries=0, **KEYS, **using(stub)) as gateway:
+def llm(new_workdir, stub_server):
+    """A gateway with keys, whose generator is the `stub` fixture."""
+    with GatewayProcess(
+        new_workdir(), toml=CONFIG, retries=0, **KEYS, **using(stub_server)
+    ) as gateway:
         gateway.client.headers["Authorization"] = f"Bearer {KEYS['api_key']}"
         yield gateway
 
 
 @pytest.fixture(scope="package")
-def watched(llm, stub):
+def watched(llm, stub_server):
     """The profile `watched` has had enough traffic to show every figure."""
-    send_traffic(llm, stub, 80)
+    send_traffic(llm, stub_server, 80)
 
 
 def send_traffic(llm, stub, questions):

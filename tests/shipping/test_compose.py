@@ -120,8 +120,8 @@ def proxy(llm, tmp_path_factory):
         yield client
 
 
-def test_the_proxy_passes_a_stream_on_as_it_comes(proxy, model):
-    model.behave(text="Deleted files stay for sixty days, and then they go.", gap_s=0.1)
+def test_the_proxy_passes_a_stream_on_as_it_comes(proxy, stub):
+    stub.behave(text="Deleted files stay for sixty days, and then they go.", gap_s=0.1)
     request = {"question": "How long are deleted files kept?", "action": "k5-auto", "stream": True}
     with proxy.stream("POST", "/answer", json=request) as response:
         times = [time.monotonic() for line in response.iter_lines() if line.startswith("event:")]

@@ -12,12 +12,12 @@ from tests.servers import RedisServer, free_port
 
 
 @pytest.fixture
-def doctor(workdir, monkeypatch, model):
+def doctor(workdir, monkeypatch, stub):
     """Checks the sample corpus, with a generator that is quick to load."""
     monkeypatch.chdir(workdir)
 
     def run(**settings):
-        usual = {"data_dir": "data", "generator": "ollama", "ollama_url": model.url}
+        usual = {"data_dir": "data", "generator": "ollama", "ollama_url": stub.url}
         for name, value in (usual | settings).items():
             monkeypatch.setenv(f"RAGDIAL_{name.upper()}", str(value))
         return {finding.name: finding for finding in asyncio.run(diagnose())}
@@ -37,9 +37,9 @@ def test_a_new_install_is_healthy_and_is_left_untouched(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_failure_sets_the_exit_status_and_keeps_secrets(tmp_path, model):
+def test_a_failure_sets_the_exit_status_and_keeps_secrets(tmp_path, stub):
     url = f"redis://:hunter2@127.0.0.1:{free_port()}"
-    result = run_cli(tmp_path, "doctor", redis_url=url, generator="ollama", ollama_url=model.url)
+    result = run_cli(tmp_path, "doctor", redis_url=url, generator="ollama", ollama_url=stub.url)
     [line] = [line for line in result.stdout.splitlines() if line.startswith("failed")]
     assert (result.returncode, line.split()[1]) == (1, "store")
     assert "hunter2" not in result.stdout + result.stderr

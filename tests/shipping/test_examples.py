@@ -24,11 +24,11 @@ def own_stats(llm):
     return llm.client.get("/stats").json()["profiles"]["own"]
 
 
-def test_an_own_pipeline_follows_the_decision_and_reports_its_outcome(llm, model):
-    model.behave(text="At nine.")
-    answer, answer_id = own_pipeline(llm, model).stdout.splitlines()
+def test_an_own_pipeline_follows_the_decision_and_reports_its_outcome(llm, stub):
+    stub.behave(text="At nine.")
+    answer, answer_id = own_pipeline(llm, stub).stdout.splitlines()
     assert answer == "At nine."
-    [request] = model.requests
+    [request] = stub.requests
     only_the_best = "The shop opens at nine and closes at six.\nQuestion: When does the shop open?"
     assert request["messages"][1]["content"] == only_the_best
     llm.client.post("/feedback", json={"id": answer_id, "reference": "nine"}).raise_for_status()
@@ -36,9 +36,9 @@ def test_an_own_pipeline_follows_the_decision_and_reports_its_outcome(llm, model
     assert (stats["feedback"], stats["mean_cost"] > 0) == (1, True)
 
 
-def test_an_own_pipeline_reports_its_failures(llm, model):
-    model.behave(status=500)
-    assert own_pipeline(llm, model).returncode == 1
+def test_an_own_pipeline_reports_its_failures(llm, stub):
+    stub.behave(status=500)
+    assert own_pipeline(llm, stub).returncode == 1
     assert own_stats(llm)["failures"] == 1
 
 

@@ -55,7 +55,7 @@ def cells(x, y, w, h):
 
 
 @pytest.fixture(scope="module")
-def query(llm, stub, watched, tmp_path_factory):
+def query(llm, stub_server, watched, tmp_path_factory):
     """Asks a Prometheus that has watched the gateway take traffic."""
     folder, port = tmp_path_factory.mktemp("prometheus"), free_port()
     config = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())
@@ -86,7 +86,7 @@ def query(llm, stub, watched, tmp_path_factory):
             wait_until(lambda: sum(values(query(scrapes))) >= done + 2)
 
         wait_for_a_scrape()
-        send_traffic(llm, stub, 20)
+        send_traffic(llm, stub_server, 20)
         wait_for_a_scrape()
         yield query
 

@@ -64,7 +64,7 @@ def test_a_follow_up_finds_the_right_passage_and_answer(reader, earlier, follow_
     assert expected in completion.choices[0].message.content
 
 
-def test_parts_instructions_and_earlier_turns_reach_the_model(llm, model):
+def test_parts_instructions_and_earlier_turns_reach_the_model(llm, stub):
     earlier = chat(llm).choices[0].message
     parts = [{"type": "text", "text": "How long are"}, {"type": "text", "text": "files kept?"}]
     messages = [
@@ -75,7 +75,7 @@ def test_parts_instructions_and_earlier_turns_reach_the_model(llm, model):
         {"role": "developer", "content": [{"type": "text", "text": "Use Spanish."}]},
     ]
     chat(llm, messages)
-    system, first, reply, last = (message["content"] for message in model.requests[-1]["messages"])
+    system, first, reply, last = (message["content"] for message in stub.requests[-1]["messages"])
     assert system.startswith("Be polite.\nUse Spanish.")
     assert (first, reply) == (QUESTION[0]["content"], earlier.content)
     assert "How long are\nfiles kept?" in last
@@ -98,9 +98,9 @@ def test_a_filter_and_a_pinned_action_travel_as_extra_fields(reader):
 
 
 @pytest.mark.parametrize("with_usage", [False, True])
-def test_a_stream_on_the_wire(llm, model, with_usage):
+def test_a_stream_on_the_wire(llm, stub, with_usage):
     text = "Deleted files stay for 60\u2028days."
-    model.behave(text=text)
+    stub.behave(text=text)
     response = wire(
         llm, action="k5-auto", stream=True, stream_options={"include_usage": with_usage}
     )
@@ -131,8 +131,8 @@ def test_the_sdks_stream_helper_assembles_a_completion(reader):
     assert judge(reader, completion.id)["status"] == "applied"
 
 
-def test_a_refusal_is_the_profiles_message_streamed_or_not(llm, model):
-    model.behave(text="I don't know.")
+def test_a_refusal_is_the_profiles_message_streamed_or_not(llm, stub):
+    stub.behave(text="I don't know.")
     completion = chat(llm)
     assert completion.choices[0].message.content == "Please write to support."
     assert (completion.refused, completion.reason) == (True, "no_answer")
@@ -141,19 +141,19 @@ def test_a_refusal_is_the_profiles_message_streamed_or_not(llm, model):
     assert end.refused
 
 
-def test_a_stream_that_breaks_raises_in_the_sdk(llm, model):
-    model.behave(text="Deleted files stay for sixty days.", break_after=4, gap_s=0.02)
+def test_a_stream_that_breaks_raises_in_the_sdk(llm, stub):
+    stub.behave(text="Deleted files stay for sixty days.", break_after=4, gap_s=0.02)
     stream = chat(llm, stream=True, extra_body={"action": "k5-auto"})
     with pytest.raises(openai.APIError) as caught:
         list(stream)
     assert (caught.value.type, caught.value.code) == ("server_error", "generator_failed")
 
 
-def test_the_sdk_does_not_repeat_a_failed_generation(llm, model):
-    model.behave(status=500)
+def test_the_sdk_does_not_repeat_a_failed_generation(llm, stub):
+    stub.behave(status=500)
     with pytest.raises(openai.InternalServerError):
         chat(llm)
-    assert len(model.requests) == 1
+    assert len(stub.requests) == 1
 
 
 def test_models_are_the_profiles(reader):

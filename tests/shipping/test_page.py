@@ -40,7 +40,7 @@ def is_fault(line):
 
 
 @pytest.fixture
-def page(tab, llm, model):
+def page(tab, llm, stub):
     tab.goto(llm.url)
     enter_key(tab, KEYS["admin_key"])
     expect(tab.get_by_label("Profile", exact=True)).to_have_value("support")
@@ -89,8 +89,8 @@ def test_without_keys_a_suggestion_is_answered_and_highlighted(tab, reader):
     expect(tab.locator("figure:visible")).to_have_count(2)
 
 
-def test_the_keyboard_alone_enters_a_key_asks_and_judges(tab, llm, model):
-    model.behave(text="They stay in your backup for 60 days.")
+def test_the_keyboard_alone_enters_a_key_asks_and_judges(tab, llm, stub):
+    stub.behave(text="They stay in your backup for 60 days.")
     before = stats_of(llm, "support")["feedback"]
     tab.goto(llm.url)
     enter_key(tab, "wrong")
@@ -126,9 +126,9 @@ def test_only_the_admin_key_changes_documents(tab, llm):
     expect(tab.locator("#documents")).to_contain_text("plans.md")
 
 
-def test_a_document_comes_and_goes_and_its_text_stays_text(page, model):
+def test_a_document_comes_and_goes_and_its_text_stays_text(page, stub):
     name = "<i>zebra #1? 100%.txt"
-    model.behave(text=f"The zebra gate code is {MARKUP}.")
+    stub.behave(text=f"The zebra gate code is {MARKUP}.")
     upload(page, name, f"The zebra gate code is {MARKUP} on Sundays.")
     expect(page.locator("#changes")).to_have_text(f"{name}: added.")
     ask(page, "What is the zebra gate code?")
@@ -157,14 +157,14 @@ def test_only_a_web_address_becomes_a_link(page, llm):
         llm.client.delete(f"/documents/{name}", headers=admin).raise_for_status()
 
 
-def test_a_refusal_and_a_failure_say_what_happened(page, model):
-    model.behave(text="I don't know.")
+def test_a_refusal_and_a_failure_say_what_happened(page, stub):
+    stub.behave(text="I don't know.")
     ask(page)
     expect(page.locator("#result")).to_contain_text("Please write to support.")
     expect(page.locator("#result")).to_contain_text("found no answer in these passages")
     expect(page.locator("mark")).to_have_count(0)
 
-    model.behave(text="Sixty days. " * 40, break_after=70, gap_s=0.002)
+    stub.behave(text="Sixty days. " * 40, break_after=70, gap_s=0.002)
     ask(page)
     expect(page.locator("#ask-error")).not_to_be_empty()
     expect(page.locator("#result")).to_be_hidden()
@@ -183,9 +183,9 @@ def test_a_profile_shows_its_limits_mix_and_gain(page, llm, watched):
     expect(panel).not_to_contain_text(re.compile("NaN|undefined|null|–"))
 
 
-def test_nothing_overflows_a_phone(page, model, watched):
+def test_nothing_overflows_a_phone(page, stub, watched):
     page.set_viewport_size(PHONE)
-    model.behave(text="x" * 300)
+    stub.behave(text="x" * 300)
     page.get_by_label("Profile", exact=True).select_option("watched")
     ask(page)
     expect(page.locator("#decision")).to_be_visible()
