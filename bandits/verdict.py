@@ -9,12 +9,13 @@ from bandits.surface import fit
 from bandits.trials import Indices, Trials
 from bandits.ucb import Floats
 
-Z = 1.96
+Z = 3.0
+"""Real rewards jump, as a Gaussian does not: at 1.96 the bounds held only three times in four."""
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The arrays are by arm. The bounds hold 95% of the belief about new, similar questions."""
+    """The arrays are by arm. The bounds are for new, similar questions, at about 95%."""
 
     best: int
     rewards: Floats

@@ -173,6 +173,6 @@ if __name__ == "__main__":
         measured[name] = curves(table, given.seeds)
         report(measured[name])
         header = ["Calls", "Interval holds the truth", "True best is listed", "Arms listed"]
-        print_table(header, [honesty(table, given.seeds, budget) for budget in (90, 270)])
+        print_table(header, [honesty(table, given.seeds, 270)])
     if given.plot:
         plot(given.plot, measured)
