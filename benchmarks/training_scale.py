@@ -101,6 +101,6 @@ def main(path, usual):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("questions", type=Path)
-    parser.add_argument("--usual", type=int, default=300)
+    parser.add_argument("--usual", type=int, default=200)
     arguments = parser.parse_args()
     main(arguments.questions, arguments.usual)
