@@ -142,7 +142,7 @@ def fill_missing(values: Floats, strata: Labels, kinds: Labels, actions: Labels)
 
 def unobserved(known: NDArray[np.bool_], strata: Labels) -> NDArray[np.bool_]:
     """The rows that `fill_missing` can only guess at."""
-    return _group_sums(known, strata) == 0
+    return _group_sums(known, strata) <= 0
 
 
 def cross_predict(features: Floats, taken: Labels, values: Floats, actions: int) -> Floats:
