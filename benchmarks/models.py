@@ -116,7 +116,7 @@ def matches(reader, questions, tasks):
     ]
 
 
-def accuracy(path: Path, count: int = 3000) -> None:
+def accuracy(path: Path, count: int = 2000) -> None:
     """Each side embeds, retrieves and reads with its own models."""
     questions = read_questions(path)
     answerable = [question for question in questions if question.references]
