@@ -61,10 +61,11 @@ def filed(
     record: Record, stamp: Stamp, measured: Mapping[str, float], judged: Mapping[str, float]
 ) -> Iterator[Filed]:
     decision, outcome, size = record.decision, record.outcome, stamp.bucket_size
-    marks = ("requests", f"pulls:{decision.action.name}", *(f"binding:{n}" for n in stamp.binding))
+    speeds = [name for name in measured if name.startswith(("over_", "within_"))]
+    own = ["pulls", *speeds, *measured.keys() & {"failed"}]
+    marks = [f"{mark}:{decision.action.name}" for mark in own]
+    marks += ["requests", *(f"binding:{limit}" for limit in stamp.binding)]
     counted = {**measured, **dict.fromkeys(marks, 1.0), "cost_squared": 0.0}
-    if outcome and outcome.failed:
-        counted[f"failed:{decision.action.name}"] = 1.0
     yield f"{REQUEST_WINDOW}:{size}:{stamp.request_bucket}", ALL, counted
     if outcome is None:
         return
@@ -87,7 +88,7 @@ def filed(
             learnt |= _moments(kind, terms, {"quality": record.quality})
             yield _fading(RATED, stamp.rated, arm, _means(kind, terms, {"quality": record.quality}))
     if stamp.studied:
-        learnt |= {name: 1.0 for name in measured if name.startswith(("over_", "within_"))}
+        learnt |= dict.fromkeys(speeds, 1.0)
     yield _fading(LATELY, stamp.lately, arm, lately)
     if learnt:
         yield _fading(f"{LEARNT}:{stamp.half_life}", stamp.learnt, arm, learnt)

@@ -242,25 +242,36 @@ class Forecaster:
         coefficients = fit.coefficients.copy()
         coefficients[0] += believed_change(surprises, counts, variances)
 
-        timed = over + within + 1e-9
-        slower = believed_change(over / timed - fit.slow, timed, fit.slow * (1 - fit.slow) + 0.02)
         usual_price = self._usual_model * cost.sum() / (tokens.sum() + 1e-9)
         centre = np.append(1, studied[1:].sum(axis=1) / counts[0].sum())
         failing = self._failing(ledger, failed / (failed + studied[0] + 1))
         linear = self._linear[..., None] * (1 - failing)
         linear[0, 0] += failing * self._profile.weights.worst
         linear[VALUES.index("mean_cost")] *= (cost + usual_price) / (tokens + 1)
-        linear[VALUES.index("p95_ms"), 0] = fit.slow + slower
+        linear[VALUES.index("p95_ms"), 0] = self._slow(ledger, fit.slow, (over, within))
         return Forecast(
             coefficients, fit.covariances, centre, linear[:, 0], linear[:, 1:], ledger.feedback
         )
+
+    def _slow(self, ledger: Ledger, share: Floats, lately: tuple[Floats, Floats]) -> Floats:
+        """The short memory is too noisy to tell 5% from 10%, so the window speaks first."""
+        if not self._profile.limits.p95_ms:
+            return share
+        for over, within in (self._in_window(ledger, *self._speeds), lately):
+            timed = over + within + 1e-9
+            share = share + believed_change(over / timed - share, timed, share * (1 - share) + 0.02)
+        return share
 
     def _failing(self, ledger: Ledger, lately: Floats) -> Floats:
         """An outage is no action's fault, so a few successes in the window clear its name."""
         if lately.max() < 1e-4:
             return lately
-        names = [f"{kind}:{name}" for kind in ("failed", "pulls") for name in self._profile.by_name]
-        recent = window(self._profile, ledger, REQUEST_WINDOW, names)
-        failed, pulls = np.reshape([recent[name] for name in names], (2, -1))
+        failed, pulls = self._in_window(ledger, "failed", "pulls")
         failing: Floats = np.minimum(lately, (failed + 0.1 * lately) / (pulls + 0.1))
         return failing
+
+    def _in_window(self, ledger: Ledger, *marks: str) -> Floats:
+        """By mark and action, how many of the window's requests bear it."""
+        names = [f"{mark}:{name}" for mark in marks for name in self._profile.by_name]
+        recent = window(self._profile, ledger, REQUEST_WINDOW, names)
+        return np.reshape([recent[name] for name in names], (len(marks), -1))

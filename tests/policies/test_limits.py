@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.replay import Traffic
 from policies.ceilings import Ceilings
+from policies.forecast import VALUES, Forecaster
 from policies.measures import Measure, worth
 from policies.reward import Weights
 from services.errors import InvalidInput
@@ -61,6 +62,19 @@ async def test_a_limit_holds_again_after_the_generator_slows(gateway):
 
     assert share(before, "k2-guarded") > 0.9
     assert slow.windows("p95_ms", 1000, 500).max() <= 1.05 * 140
+
+
+async def test_an_action_that_turns_slow_a_tenth_of_the_time_never_passes_for_fast(gateway):
+    served, dice = gateway(policy="fixed", limits={"p95_ms": 500}), random.Random(0)
+    patchy = world().altered(lambda _: {"latency_ms": 900 if dice.random() < 0.1 else 50})
+    await served.play(600)
+    await served.play(800, patchy)
+
+    for _ in range(20):
+        await served.play(30, patchy)
+        bases = Forecaster(served.profile).current(await served.ledger()).bases
+        slow = dict(zip(served.profile.by_name, bases[VALUES.index("p95_ms")], strict=True))
+        assert slow["medium-guarded"] > 0.05
 
 
 async def test_the_earlier_limit_wins_and_the_later_names_its_nearest_value(gateway):
