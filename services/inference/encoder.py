@@ -1,6 +1,7 @@
 """Runs a built-in model on the CPU with ONNX Runtime."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from services.files import replacing
 from services.inference.hub import load_tokenizer, model_file
 
 _GRAPH_FILE = "int8-v2.onnx"
+_MOST_THREADS = 4
 _CALIBRATION = (
     "When did the harbour reopen, and who paid for it?",
     "The storm of March 1962 closed the harbour for 14 months. Repairs, which cost $3.5 million "
@@ -39,8 +41,9 @@ class OnnxEncoder:
 
 def _open(graph: Path | bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    # Requests run side by side on their own threads, which beats splitting each one.
-    options.intra_op_num_threads = 1
+    # A lone request gets help from idle cores. Helpers sleep, so a busy gateway loses little.
+    options.intra_op_num_threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
