@@ -7,7 +7,8 @@ LITELLM ?= $(VENV)-litellm/bin/litellm
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip
-INSTALL := $(PIP) install --quiet --constraint constraints.txt
+# Most of what is installed is never imported, and compiling it all doubles the wait.
+INSTALL := $(PIP) install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: run test lint format docs install install-gpu bench lock
 
@@ -15,7 +16,7 @@ run: $(VENV)/.base  ## Serve DOCS=folder, or else the sample documents
 	$(BIN)/ragdial serve $(if $(DOCS),"$(DOCS)") --port $(PORT)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -52,7 +53,7 @@ $(BIN)/python:
 
 $(VENV)-litellm/bin/litellm:
 	$(PYTHON) -m venv $(VENV)-litellm
-	$(VENV)-litellm/bin/python -m pip install --quiet 'litellm[proxy]==1.108.22'
+	$(VENV)-litellm/bin/python -m pip install --quiet --no-compile 'litellm[proxy]==1.108.22'
 
 $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -5,6 +6,14 @@ from pathlib import Path
 import pytest
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+# Tests run side by side, where threads that spin while they wait only hold each other up.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    """A full collection over all that was imported pauses for longer than a store's timeout."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
