@@ -19,6 +19,7 @@ FOREVER = {"retention_days": 36_500}
 CONFIG = """
 [profiles.balanced]
 actions = ["tight-guarded", "k1-guarded"]
+baseline = "k1-guarded"
 explore = 1
 holdout = 0.5
 limits = { mean_tokens = 150 }
