@@ -44,6 +44,7 @@ def _open(graph: Path | bytes) -> onnxruntime.InferenceSession:
     # A lone request gets help from idle cores. Helpers sleep, so a busy gateway loses little.
     options.intra_op_num_threads = min(os.cpu_count() or 1, _MOST_THREADS)
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.enable_mem_pattern = False  # it plans for one length, and the next is another
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
