@@ -11,33 +11,21 @@ DRAWS = 200
 MOST_REPEATS = 5
 REFIT_GROWTH = 1.5
 """The covariances are learnt again each time the pulls have grown by this factor."""
-PRIOR_PULLS = 2
 
 
 def paired(trials: Trials, questions: Indices, rng: np.random.Generator) -> Search:
-    """It ends only when every arm is known on every question."""
+    """Questions take turns. It ends only when every arm is known on every question."""
     order, most = rng.permutation(questions), np.where(trials.space.random, MOST_REPEATS, 1)
     fitted_at = -1.0
     while (unfinished := (trials.counts[order] < most).any(axis=1)).any():
-        if (pulls := trials.counts[order].sum()) > REFIT_GROWTH * fitted_at:
-            belief, fitted_at = fit(trials, questions), pulls
-        question = int(order[(_promise(trials, order) * unfinished).argmax()])
+        pulls = trials.counts[order].sum(axis=1)
+        if pulls.sum() > REFIT_GROWTH * fitted_at:
+            belief, fitted_at = fit(trials, questions), pulls.sum()
+        question = int(order[np.where(unfinished, pulls, np.inf).argmin()])
         arms = _telling(belief, question, trials.counts[question], most, rng)
         # Neighbours on the grid often share a prompt, which a server can then reuse.
         yield [Pull(question, arm) for arm in sorted(arms)]
         belief.update(question)
-
-
-def _promise(trials: Trials, questions: Indices) -> Floats:
-    """Neyman's allocation: a question earns pulls in proportion to how much arms differ on it."""
-    counts = trials.counts[questions]
-    means = trials.sums[questions] / np.maximum(counts, 1)
-    seen = np.maximum(np.count_nonzero(counts, axis=1), 1)
-    scatter = ((means**2).sum(axis=1) - means.sum(axis=1) ** 2 / seen).clip(0)
-    usual = scatter.sum() / max((seen - 1).sum(), 1) + TINY
-    deviations = np.sqrt((scatter + PRIOR_PULLS * usual) / (seen - 1 + PRIOR_PULLS))
-    promise: Floats = deviations / (counts.sum(axis=1) + ROUND)
-    return promise
 
 
 def _telling(

@@ -20,11 +20,11 @@ SMOOTHNESS = 0.7
 PRIOR_PULLS = 10
 PRIOR_SPREAD = 0.1
 """Until trials show otherwise, this is how much arms differ on one question."""
-SURFACE_SHARE = 0.6
+SURFACE_SHARE = 0.2
 """And this much of that variance is what all questions have in common."""
 ROUGHNESS = 0.3
 """How much of the surface is expected to be jagged, for each part that is smooth."""
-DOME = 0.6
+DOME = 0.35
 """People declare grids around what they expect, so an edge starts this many deviations down."""
 TINY = 1e-6
 

@@ -10,7 +10,7 @@ from bandits.trials import Indices, Trials
 from bandits.ucb import Floats
 
 Z = 3.0
-"""Real rewards jump, as a Gaussian does not: at 1.96 the bounds held only three times in four."""
+"""Wider than 1.96, because real rewards jump as a Gaussian does not."""
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ def test_with_calls_to_spare_a_search_ends_on_the_brute_force_result(method):
     assert found.best == table.mean(axis=0).argmax()
 
 
-def test_the_default_loses_less_than_ucb1_and_says_how_sure_it_is():
+def test_the_default_beats_ucb1_on_a_third_of_the_calls_and_says_how_sure_it_is():
     space, everyone, losses, covered, listed, ties = grid(), np.arange(40), [], 0, 0, 0
     for seed in range(20):
         rng = np.random.default_rng(seed)
@@ -103,7 +103,7 @@ def test_the_default_loses_less_than_ucb1_and_says_how_sure_it_is():
         table = world(space, means, 40, rng)
         ours, theirs = (
             conclude(method, play(method, space, table, budget, rng), everyone)
-            for method, budget in ((Paired(), 90), (Ucb1(), 90))
+            for method, budget in ((Paired(), 90), (Ucb1(), 270))
         )
         losses.append(means.max() - means[[ours.best, theirs.best]])
         covered += ours.lows[ours.best] <= means[ours.best] <= ours.highs[ours.best]
