@@ -97,12 +97,13 @@ def main(sizes):
 
         indexes = {size: Index(folder) for size, folder in folders.items()}
         times = {size: [] for size in sizes}
-        for _ in range(ROUNDS + 1):
+        for _ in range(ROUNDS):
             vectors, words = draw(rng, QUERIES, words=6)
             for size, index in indexes.items():
+                median_ms(index.fused, words, vectors)  # so that the mapped pages are in memory
                 dense = median_ms(index.by_meaning, vectors)
                 times[size].append((dense, median_ms(index.fused, words, vectors)))
-        rounds = {size: np.array(times[size][1:]).T for size in sizes}  # the first warms up
+        rounds = {size: np.array(times[size]).T for size in sizes}
         base = rounds.get(10_000, rounds[sizes[0]])
         rows = []
         for size, (dense, fused) in rounds.items():

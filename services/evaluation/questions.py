@@ -28,6 +28,7 @@ COLUMNS = {
 STAND_INS = frozenset({"n/a", "#n/a", "null", "nan", "-", "–", "—", "unanswerable", "no answer"})
 
 _FENCED = re.compile(r"(\s*)```\w*(.*)```\s*", re.DOTALL)
+_UNSEEN = str.maketrans({"\0": None, "\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " "})
 
 Fields = Sequence[tuple[str, Any]]
 Row = tuple[str, Fields]
@@ -114,7 +115,7 @@ def _texts(value: Any, place: str) -> list[str]:
     items = [item.get("text", item) if isinstance(item, dict) else item for item in items]
     if not all(isinstance(item, str | None) for item in items):
         raise InvalidInput(f"{place} must be text, or a list of texts.")
-    texts = (item.replace("\r\n", "\n").replace("\0", "").strip() for item in items if item)
+    texts = (item.replace("\r\n", "\n").translate(_UNSEEN).strip() for item in items if item)
     return [text for text in texts if text]
 
 

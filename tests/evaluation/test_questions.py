@@ -38,6 +38,7 @@ def read(tmp_path):
         CSV,
         CSV.replace("\n", "\r\n").encode("utf-8-sig"),
         CSV.replace("\n", "\r"),
+        CSV.replace(" ", "\N{NO-BREAK SPACE}"),
         CSV.encode("utf-16"),
         CSV.encode("cp1252"),
         "Our questions,,\n,,\n" + CSV + ",,\n\n",
