@@ -7,7 +7,8 @@ LITELLM ?= $(VENV)-litellm/bin/litellm
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip
-# Most of what is installed is never imported, and compiling it all doubles the wait.
+# Most of what is installed is never imported, so modules are compiled and kept on first use.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(PIP) install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: run test lint format docs install install-gpu bench lock
