@@ -17,7 +17,7 @@ run: $(VENV)/.base  ## Serve DOCS=folder, or else the sample documents
 	$(BIN)/ragdial serve $(if $(DOCS),"$(DOCS)") --port $(PORT)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
