@@ -179,11 +179,21 @@ class RedisStore:
 
     @asynccontextmanager
     async def _call(self) -> AsyncIterator[None]:
+        earlier = _cancellations()
         try:
             async with asyncio.timeout(TIMEOUT_S), self._slots:
                 yield
         except (exceptions.RedisError, exceptions.RedisClusterException, OSError) as error:
-            raise _explain(error) from error
+            if _cancellations() == earlier:
+                raise _explain(error) from error
+        # redis-py sends with `wait_for`, which can swallow a cancellation on Python 3.11.
+        if _cancellations() != earlier:
+            raise asyncio.CancelledError
+
+
+def _cancellations() -> int:
+    task = asyncio.current_task()
+    return task.cancelling() if task else 0
 
 
 def _require_format(found: bytes | None) -> None:

@@ -242,3 +242,19 @@ async def test_dropping_sums_leaves_the_rest(store):
 
     assert (await store.sums("balanced")).keys() == total(records).keys() - {REQUESTS}
     assert (await store.sums("cheap"))[REQUESTS] == 1
+
+
+async def test_a_cancellation_at_any_moment_ends_the_caller(store):
+    """Otherwise a loop that polls the store would hold up the shutdown for good."""
+
+    async def poll():
+        for _ in range(20):
+            await store.get_note("policy")
+
+    for turns in range(30):
+        polling = asyncio.create_task(poll())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        was_running = polling.cancel()
+        await asyncio.wait([polling])
+        assert polling.cancelled() == was_running
