@@ -117,6 +117,14 @@ def interval(terms: Floats, span: float, effective: float, uncovered: float = 0)
     return Interval(mean, mean - half, mean + half)
 
 
+def rate_interval(terms: Floats, effective: float, uncovered: float = 0) -> Interval:
+    """Wilson's interval. It leans towards a half, since a rare event is easily seen too seldom."""
+    plain, lean = interval(terms, 1, effective), Z**2 / (effective + Z**2)
+    mean = min(max(plain.mean, 0), 1)
+    centre, half = mean + lean * (0.5 - mean), (1 - lean) * (plain.high - plain.mean) + uncovered
+    return Interval(mean, max(centre - half, 0), min(centre + half, 1))
+
+
 def pooled(logged: Floats, stretches: Labels) -> Floats:
     """Each stretch's mean probabilities, for a policy that does not look at the question.
 

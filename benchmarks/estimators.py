@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,10 @@ LOGS = {
     "10% on answers, 40% on refusals": (3000, 0.5, [0.1, 0.1, 0.4, 0.4]),
     "little exploration, all rated": (4000, 0.05, [1] * 4),
 }
+CONTEXTUAL_LOGS = {
+    "contextual, 20% feedback": (3000, 0.5, 0.2),
+    "contextual, little exploration, all rated": (4000, 0.05, 1),
+}
 # These show where the method ends, which a twentieth as many logs makes plain.
 POOR_LOGS = {
     "3% feedback": (3000, 0.5, [0.03] * 4),
@@ -46,13 +51,14 @@ FIGURES += ["refusal_rate", "wrong_rate", "mean_tokens", "p95_ms"]
 
 
 def coverage(world, options):
-    targets = {"trained": world.choices(world.artifact), "k2-guarded": world.always("k2-guarded")}
+    rule = world.by_rank("sentence_certainty", ["loose-guarded", "medium-guarded", "tight-guarded"])
+    targets = {"by question": rule, "k2-guarded": world.always("k2-guarded")}
     truths = {name: world.truth(target) for name, target in targets.items()}
     table = []
-    for label, kind in (LOGS | POOR_LOGS).items():
+    for label, kind in (LOGS | CONTEXTUAL_LOGS | POOR_LOGS).items():
         rng, covered, rewards = np.random.default_rng(0), defaultdict(list), defaultdict(list)
-        for _ in range(options.logs if label in LOGS else options.logs // 20):
-            log, rows = world.log(rng, *kind)
+        drawn = (world.contextual_logs if label in CONTEXTUAL_LOGS else world.logs)(rng, *kind)
+        for log, rows in islice(drawn, options.logs // (20 if label in POOR_LOGS else 1)):
             columns = [log.column(action) for action in world.sweep.actions]
             for name, target in targets.items():
                 placed = np.zeros_like(log.logged)
@@ -122,7 +128,7 @@ def training(world, options, size=20_000, seeds=5):
     for feedback in (1, 0.2):
         gains = []
         for seed in range(seeds):
-            log, _ = taught.log(np.random.default_rng(seed), size, 0.5, [feedback] * 4)
+            log, _ = next(taught.logs(np.random.default_rng(seed), size, 0.5, [feedback] * 4))
             gains.append(gain(learn(log, CONFIG, [PROFILE.name], **made)[0]))
         label = f"{size:,} decisions, {feedback:.0%} feedback"
         table.append([label, f"{np.mean(gains):+.3f}", f"{min(gains):+.3f} to {max(gains):+.3f}"])

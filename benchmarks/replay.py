@@ -203,3 +203,15 @@ def on_sqlite(work: Callable[[Store], Any], retention_s: float = 3600) -> Any:
 
 def replay(world: World, profile: Profile, traffic: Traffic, seed: int) -> Run:
     return on_sqlite(lambda store: Fleet(profile, [store], seed).play(world, traffic))
+
+
+def probabilities(
+    world: World, profile: Profile, traffic: Traffic, seed: int
+) -> list[dict[str, float]]:
+    """Those that each request was logged with."""
+
+    async def work(store: Store) -> list[dict[str, float]]:
+        await Fleet(profile, [store], seed).play(world, traffic)
+        return [record.decision.probabilities async for record in store.records(profile.name)]
+
+    return on_sqlite(work)

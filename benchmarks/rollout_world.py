@@ -1,9 +1,11 @@
 """Traffic drawn from a sweep, which knows any policy's true value."""
 
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
+from benchmarks import replay
 from policies.config import Config
 from policies.decision import Decision, Record
 from policies.ledger import ROUTED, Ledger, Tally, entries
@@ -18,6 +20,7 @@ CONFIG = Config(profiles={"balanced": {"policy": "ucb", "never_explore": []}})
 PROFILE = CONFIG.profiles["balanced"]
 SNAPSHOT = 100
 """The requests between two looks at the ledger."""
+REDRAWS = 20
 
 
 class World:
@@ -49,6 +52,11 @@ class World:
 
     def always(self, name):
         return np.tile(np.equal(self.names, name), (len(self.table), 1)).astype(float)
+
+    def by_rank(self, feature, names):
+        """Equal shares of the questions go to each action, from the feature's lowest values up."""
+        ranks = np.argsort(np.argsort([row.features[feature] for row in self.sweep.rows]))
+        return np.equal.outer(np.take(names, ranks * len(names) // len(ranks)), self.names) * 1.0
 
     def truth(self, target):
         outcomes = self.table.measures
@@ -93,16 +101,37 @@ class World:
             np.add.at(learnt, actions, self.sums[rows, actions, judged])
             yield rows, actions, judged, chances
 
-    def log(self, rng, size, explore, odds):
-        """A log, and the row of the sweep behind each."""
-        logged, asked = [], []
-        for rows, actions, judged, chances in self.traffic(rng, size, explore, odds):
-            drawn = self._entries[rows, actions, judged]
-            logged += [entry._replace(probabilities=chances) for entry in drawn]
-            asked += rows.tolist()
+    def logs(self, rng, size, explore, odds):
+        """Logs of `ucb` without end, each with the row of the sweep behind each entry."""
+        while True:
+            logged, asked = [], []
+            for rows, actions, judged, chances in self.traffic(rng, size, explore, odds):
+                drawn = self._entries[rows, actions, judged]
+                logged += [entry._replace(probabilities=chances) for entry in drawn]
+                asked += rows.tolist()
+            yield self._log(logged, asked), asked
+
+    def contextual_logs(self, rng, size, explore, feedback):
+        """A real run gives the questions and probabilities. The rest is drawn again and again."""
+        profile, logger = PROFILE.but(policy="contextual", explore=explore), ("contextual", "1")
+        world = replay.World.of(self.sweep)
+        for seed in count():
+            traffic = replay.Traffic.of(world, size, feedback, seed)
+            chosen = replay.probabilities(world, profile, traffic, seed)
+            chances = np.array([[each.get(name, 0) for name in self.names] for each in chosen])
+            for _ in range(REDRAWS):
+                actions = rng.multinomial(1, chances).argmax(axis=1)
+                judged = (rng.random(size) < feedback).astype(int)
+                drawn = zip(self._entries[traffic.questions, actions, judged], chosen, strict=True)
+                logged = [
+                    entry._replace(probabilities=each, logger=logger) for entry, each in drawn
+                ]
+                yield self._log(logged, traffic.questions), traffic.questions
+
+    def _log(self, logged, asked):
         log = Log.of(logged)
         # Gathering these from the entries again would take a third of the time.
         vars(log).update(
             feature_names=self.table.feature_names, features=self.table.features[asked]
         )
-        return log, asked
+        return log

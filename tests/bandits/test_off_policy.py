@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from estimators.bandits import gaussian, ips, snips
+from scipy.stats import binomtest
 from sklearn.linear_model import Ridge
 
 from bandits.off_policy import (
@@ -10,6 +11,7 @@ from bandits.off_policy import (
     cross_predict,
     fill_missing,
     interval,
+    rate_interval,
 )
 
 
@@ -90,6 +92,15 @@ def test_choices_that_were_never_possible_are_reported():
 def test_agreeing_samples_do_not_give_certainty():
     found = interval(np.zeros(40), span=1, effective=40)
     assert found.high > 0.04
+
+
+@pytest.mark.parametrize("events", [0, 2, 5, 20, 39, 40])
+def test_a_rate_has_wilson_s_interval(events):
+    found = rate_interval((np.arange(40) < events).astype(float), effective=40)
+    wilson = binomtest(events, 40).proportion_ci(method="wilson")
+    assert (found.low, found.mean, found.high) == pytest.approx(
+        (wilson.low, events / 40, wilson.high), abs=0.002
+    )
 
 
 def test_missing_values_are_unobserved_and_not_zero():
