@@ -39,6 +39,9 @@ class Settings(BaseSettings):
     config: Path | None = _setting(
         None, "Actions and profiles. Unset, ./ragdial.toml if it exists."
     )
+    seed: int | None = _setting(
+        None, "Repeats the draws of actions, for tests. Leave it unset in production."
+    )
 
     generator: Annotated[Literal["reader", "ollama", "openai"], _any_case] = _setting(
         "reader", "`reader`, `ollama` or `openai`."

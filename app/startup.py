@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from random import Random
 
 from app.policy_loading import load_policies
 from app.rollout import following
@@ -28,7 +29,7 @@ async def open_gateway(settings: Settings, progress: Progress = silent) -> Async
     log.info("Running on %s: %s", *choose_device(settings.device))
     pipeline = await asyncio.to_thread(build_pipeline, settings, progress)
     async with aclosing(pipeline), aclosing(build_store(settings)) as store:
-        router = Router(*load_policies(settings, pipeline))
+        router = Router(*load_policies(settings, pipeline), rng=Random(settings.seed))
         await prepare(pipeline, list(router.config.profiles.values()))
         _warn_of_missing_prices(router.config, pipeline.generator.model)
         metrics = Metrics(router.config.profiles.values())

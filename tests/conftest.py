@@ -12,7 +12,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_collection_finish():
-    """A full collection over all that was imported pauses for longer than a store's timeout."""
+    """A full collection over all that was imported is slow, and stalls gateways in this process."""
     gc.freeze()
 
 

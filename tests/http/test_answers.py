@@ -152,3 +152,14 @@ def test_the_fallback_model_is_the_one_credited(workdir, stub):
         usage = ask(client).json()["usage"]
 
     assert (usage["model"], usage["cost"]) == ("spare", usage["prompt_tokens"])
+
+
+def test_a_seed_repeats_the_draws(workdir, stub):
+    def drawn(seed):
+        toml = '[profiles.balanced]\npolicy = "ucb"\nexplore = 1\n'
+        with in_process(workdir, toml, seed=seed, **using(stub)) as client:
+            replies = [client.post("/route", json={"question": "Why?"}) for _ in range(20)]
+        (workdir / "data/store.db").unlink()
+        return [reply.json()["decision"]["action"] for reply in replies]
+
+    assert drawn(1) == drawn(1) != drawn(2)

@@ -34,8 +34,12 @@ def test_a_source_names_its_page(llm, stub):
     )
 
     assert llm.put("/documents/kettle.pdf", content=manual).json()["pages"] == 2
-    best = sources(llm, "How much does the kettle hold?")[0]
-    assert (best["document"], best["page"]) == ("kettle.pdf", 2)
+    sentence, chunk = (
+        sources(llm, "How much does the kettle hold?", action=action)[0]
+        for action in ("tight-guarded", "k1-guarded")
+    )
+    assert (sentence["document"], sentence["page"]) == ("kettle.pdf", 2)
+    assert (chunk["text"].startswith("Nothing much"), chunk["page"]) == (True, 1)
 
 
 def test_metadata_comes_back_and_filters(llm, stub):

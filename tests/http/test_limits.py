@@ -1,5 +1,7 @@
 """Limits, ceilings and the proof of gain, as a client sees them."""
 
+from statistics import mean
+
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -63,7 +65,13 @@ def test_a_limit_moves_traffic_and_the_saving_is_shown(client):
     assert (standing["feasible"], standing["nearest"]) == (True, None)
     assert {"holding mean_tokens", "holdout"} <= {reply["decision"]["why"] for reply in replies}
     assert gain["baseline_tokens"] == pytest.approx(1000)
-    assert gain["tokens_saved"]["mean"] == pytest.approx(1000 - stats["mean_tokens"])
+    # The holdout can give way to the limit, and such requests have nothing to be compared with.
+    compared = [
+        200 * decision["settings"]["k"]
+        for decision in (reply["decision"] for reply in replies)
+        if decision["probabilities"].get("k5-guarded", 0) >= 0.005
+    ]
+    assert gain["tokens_saved"]["mean"] == pytest.approx(1000 - mean(compared))
     assert gain["tokens_saved"]["low"] > 0
     assert gain["quality_change"]["low"] < 0 < gain["quality_change"]["high"]
     assert shown["tokens_saved", "low"] == gain["tokens_saved"]["low"]
