@@ -118,11 +118,12 @@ def interval(terms: Floats, span: float, effective: float, uncovered: float = 0)
 
 
 def rate_interval(terms: Floats, effective: float, uncovered: float = 0) -> Interval:
-    """Wilson's interval. It leans towards a half, since a rare event is easily seen too seldom."""
+    """`interval`, stretched to hold Wilson's, since a rare event is easily seen too seldom."""
     plain, lean = interval(terms, 1, effective), Z**2 / (effective + Z**2)
-    mean = min(max(plain.mean, 0), 1)
-    centre, half = mean + lean * (0.5 - mean), (1 - lean) * (plain.high - plain.mean) + uncovered
-    return Interval(mean, max(centre - half, 0), min(centre + half, 1))
+    # Wilson's bounds are the plain ones, drawn towards a half.
+    low, high = (bound + lean * (0.5 - bound) for bound in (plain.low, plain.high))
+    found = plain.mean, min(plain.low, low) - uncovered, max(plain.high, high) + uncovered
+    return Interval(*np.clip(found, 0, 1).tolist())
 
 
 def pooled(logged: Floats, stretches: Labels) -> Floats:

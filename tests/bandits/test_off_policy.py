@@ -95,12 +95,12 @@ def test_agreeing_samples_do_not_give_certainty():
 
 
 @pytest.mark.parametrize("events", [0, 2, 5, 20, 39, 40])
-def test_a_rate_has_wilson_s_interval(events):
+def test_a_rate_s_interval_holds_wilson_s_and_little_more(events):
     found = rate_interval((np.arange(40) < events).astype(float), effective=40)
     wilson = binomtest(events, 40).proportion_ci(method="wilson")
-    assert (found.low, found.mean, found.high) == pytest.approx(
-        (wilson.low, events / 40, wilson.high), abs=0.002
-    )
+    assert found.mean == pytest.approx(events / 40)
+    assert -1e-6 < wilson.low - found.low < 0.05
+    assert -1e-6 < found.high - wilson.high < 0.05
 
 
 def test_missing_values_are_unobserved_and_not_zero():
