@@ -39,7 +39,7 @@ class Access:
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
         if origin is not None and origin.lower().partition("://")[2] != host:
             raise HTTPException(
-                403, "Without keys, only ragdial's own page may call it. Set RAGDIAL_API_KEY."
+                403, "In a browser, only ragdial's own page may call it. Call it from your server."
             )
         # A page can also point its own domain at this address, and so look like the same origin.
         if (origin is not None or not self.allow_no_auth) and not self._is_own(host):

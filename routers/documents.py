@@ -10,6 +10,7 @@ from routers.access import admin
 from routers.state import gateway_of
 from services.corpus.corpus import Status
 from services.corpus.manifest import Listing, check_name, parse_metadata
+from services.errors import InvalidInput
 
 router = APIRouter(prefix="/documents", tags=["documents"])
 
@@ -60,6 +61,8 @@ async def put_document(name: str, request: Request) -> Stored:
     The name's suffix gives the type. Query parameters become its metadata.
     """
     check_name(name)
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        raise InvalidInput("Send the file itself as the body, not a form: `curl -T FILE URL`.")
     metadata = parse_metadata(request.query_params.multi_items())
     data = await request.body()
 

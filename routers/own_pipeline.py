@@ -1,9 +1,9 @@
 """POST /route and POST /outcome, for teams that run their own RAG."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from fastapi import APIRouter, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from policies.reward import Outcome
 from routers.schemas import AnswerText, Bounded, DecisionView, Label, Question, Strict
@@ -40,12 +40,18 @@ class ReportedUsage(Strict):
 
 class OutcomeRequest(Strict):
     id: Label
-    usage: ReportedUsage
+    usage: ReportedUsage | None = Field(None, description="Only a failure may leave it out.")
     latency_ms: float = Field(ge=0, le=86_400_000)
     refused: bool = False
     failed: bool = False
     answer: AnswerText | None = Field(None, description="Needed for `reference` feedback.")
     model: Label | None = Field(None, description="The model whose prices apply.")
+
+    @model_validator(mode="after")
+    def _has_usage(self) -> Self:
+        if self.usage is None and not self.failed:
+            raise ValueError("usage is required unless `failed` is true")
+        return self
 
 
 class OutcomeReply(BaseModel):
@@ -64,7 +70,7 @@ async def route(body: RouteRequest, request: Request) -> RouteReply:
 async def outcome(body: OutcomeRequest, request: Request) -> OutcomeReply:
     """Report what an action from /route cost. It needs no verdict."""
     measured = Outcome(
-        **body.usage.model_dump(),
+        **(body.usage.model_dump() if body.usage else {}),
         latency_ms=body.latency_ms,
         refused=body.refused and not body.failed,
         failed=body.failed,

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+)
 
 from policies.ceilings import Ceilings
 from policies.decision import Decision
@@ -19,13 +26,20 @@ def not_blank(text: str) -> str:
     return text.strip()
 
 
+def _as_list(wanted: object) -> object:
+    return wanted if isinstance(wanted, list) else [wanted]
+
+
 Question = Annotated[
     str, StringConstraints(max_length=MAX_QUESTION_CHARACTERS), AfterValidator(not_blank)
 ]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=200)]
 AnswerText = Annotated[str, StringConstraints(max_length=MAX_ANSWER_CHARACTERS)]
+Wanted = Annotated[
+    list[Value], BeforeValidator(_as_list, json_schema_input_type=Value | list[Value])
+]
 DocumentFilter = Annotated[
-    dict[Key, Value | list[Value]],
+    dict[Key, Wanted],
     Field(
         max_length=32,
         description="Search only documents whose metadata has these values. A list matches any "

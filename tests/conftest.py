@@ -43,7 +43,8 @@ def stub_server():
 def stub(stub_server):
     """The same server, with no script and no requests seen yet."""
     stub_server.reset()
-    return stub_server
+    yield stub_server
+    stub_server.reset()
 
 
 @pytest.fixture(scope="session")

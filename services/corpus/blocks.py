@@ -26,6 +26,8 @@ class Kind(Enum):
 class Block(NamedTuple):
     kind: Kind
     span: Span
+    depth: float = 0
+    """A heading stands under the nearest earlier one whose depth is less."""
 
 
 LIST_ITEM = re.compile(
@@ -73,7 +75,8 @@ def markdown_blocks(text: str) -> Iterator[Block]:
             if html.startswith(("<table", "<ul", "<ol", "<pre")):
                 kind = Kind.CODE
             if not (html.startswith("<!--") and html.partition("-->")[1:] == ("-->", "")):
-                yield _block(kind, text, starts[token.map[0]], starts[token.map[1]])
+                block = _block(kind, text, starts[token.map[0]], starts[token.map[1]])
+                yield block._replace(depth=int(token.tag[1])) if kind is Kind.HEADING else block
 
 
 def plain_blocks(text: str) -> Iterator[Block]:
@@ -89,7 +92,8 @@ def plain_blocks(text: str) -> Iterator[Block]:
         blocks.append(_block(kind, text, starts[first], starts[end]))
         first = end
     for block, following in pairwise(blocks):
-        yield Block(Kind.HEADING, block.span) if _is_title(text, block, following) else block
+        is_heading = block.kind is Kind.HEADING or _is_title(text, block, following)
+        yield Block(Kind.HEADING, block.span, _depth(text, block.span)) if is_heading else block
     yield from blocks[-1:]
 
 
@@ -164,6 +168,14 @@ def _is_title(text: str, block: Block, following: Block) -> bool:
         return False
     body = text[slice(*following.span)]
     return following.kind is not Kind.PARAGRAPH or ends_sentence(body) or body[-1] in ":："
+
+
+def _depth(text: str, heading: Span) -> int:
+    """By its marks, as in Markdown. A bare title comes under all that have marks."""
+    content = text[slice(*heading)]
+    if "\n" in content:
+        return 1 if content.endswith("=") else 2
+    return len(content) - len(content.lstrip("#")) or 7
 
 
 def _indent(line: str) -> int:

@@ -19,27 +19,30 @@ _NON_BLANK = re.compile(r"\S")
 def chunk(document: Document, size: int | None) -> list[Chunk]:
     """Paragraphs, or with a `size` overlapping windows of at most that many characters."""
     chunks: list[Chunk] = []
-    for heading, section in groupby(document.units, key=lambda unit: unit.heading):
+    for headings, section in groupby(document.units, key=lambda unit: unit.headings):
         units = list(section)
         if size is None:
-            spans = _paragraphs(document.text, units)
+            spans = _paragraphs(document, units)
         else:
             spans = _windows(document.text, Span(units[0].start, units[-1].end), size)
-        chunks += (Chunk(start, end, heading) for start, end in spans)
+        chunks += (Chunk(start, end, headings) for start, end in spans)
     return chunks
 
 
-def _paragraphs(text: str, units: Sequence[Unit]) -> Iterator[Span]:
-    """A tiny paragraph joins the next one, or the one before if it is the last."""
-    spans: list[Span] = []
+def _paragraphs(document: Document, units: Sequence[Unit]) -> Iterator[Span]:
+    """A tiny paragraph joins the next one on its page, or the one before if it is the last."""
+    text, parts = document.text, list[Span]()
     for _, paragraph in groupby(units, key=lambda unit: unit.block):
-        for part in _even_parts(text, list(paragraph)):
+        parts += _even_parts(text, list(paragraph))
+    for _, page in groupby(parts, key=lambda part: document.page_at(part.start)):
+        spans: list[Span] = []
+        for part in page:
             if spans and _is_tiny(text, spans[-1]):
                 part = Span(spans.pop().start, part.end)
             spans.append(part)
-    if len(spans) > 1 and _is_tiny(text, spans[-1]):
-        spans[-2:] = [Span(spans[-2].start, spans[-1].end)]
-    yield from spans
+        if len(spans) > 1 and _is_tiny(text, spans[-1]):
+            spans[-2:] = [Span(spans[-2].start, spans[-1].end)]
+        yield from spans
 
 
 def _even_parts(text: str, units: Sequence[Unit]) -> Iterator[Span]:

@@ -10,6 +10,10 @@ class Span(NamedTuple):
     end: int
 
 
+Headings = tuple[Span, ...]
+"""Those that govern a part of the text, the outermost first."""
+
+
 class Unit(NamedTuple):
     """What packing keeps or drops as one: a sentence, or a whole list, table or code block."""
 
@@ -19,14 +23,13 @@ class Unit(NamedTuple):
     """Units of one paragraph share this number."""
     structured: bool
     """A list, table or code block, with the line that leads into it."""
-    heading: Span | None
+    headings: Headings
 
 
 class Chunk(NamedTuple):
     start: int
     end: int
-    heading: Span | None
-    """The heading that governs the chunk, when it lies before `start`."""
+    headings: Headings
 
 
 @dataclass(frozen=True)

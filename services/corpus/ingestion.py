@@ -1,11 +1,13 @@
 """Adds files, folders and URLs to the corpus. One that can't be read doesn't stop the others."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from services.corpus.corpus import Corpus, Draft, Status
 from services.corpus.extraction import MAX_DOCUMENT_BYTES, SUFFIXES
+from services.corpus.manifest import Listing
 from services.errors import Conflict, InvalidInput, RagdialError, UnreadableDocument
 
 SAMPLE = "sample"
@@ -62,7 +64,8 @@ def _visible_files(folder: Path) -> Iterator[tuple[str, Path]]:
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
         # "~$" marks the lock file that Word keeps beside an open document.
-        if path.is_file() and not any(part.startswith((".", "~$")) for part in name.parts):
+        is_hidden = any(part.startswith((".", "~$")) for part in name.parts)
+        if (path.is_file() or path.is_symlink()) and not is_hidden:
             yield name.as_posix(), path
 
 
@@ -74,19 +77,31 @@ class _Run:
         self.changes: list[Change] = []
 
     def add_folder(self, folder: Path) -> None:
+        before = dict(self._draft.documents)
         for name, path in _visible_files(folder):
-            if path.suffix.lower() in SUFFIXES:
+            if path.is_dir():
+                self.changes.append(Change(name, "skipped", ("a link to a folder; name it too",)))
+            elif path.suffix.lower() in SUFFIXES:
                 self.add(name, path, str(folder))
             else:
                 self.changes.append(Change(name, "skipped", ("not a type that ragdial reads",)))
+        self._follow_move(before, str(folder))
 
     def add(self, name: str, source: Path | str, origin: str | None) -> None:
         try:
             name, data = (name, _read(source)) if isinstance(source, Path) else _fetch(source)
             self._claim(name, source, origin)
+            if not data.strip() and name in self._draft.documents:
+                self._draft.delete(name)
+                self.changes.append(
+                    Change(name, "deleted", ("it is empty now, so it was deleted",))
+                )
+                return
             status = self._draft.put(name, data, self._metadata_for(name, source), origin)
         except RagdialError as error:
-            self.changes.append(Change(name, "failed", (str(error),)))
+            is_stale = name in self._draft.documents and not isinstance(error, Conflict)
+            notes = ("its earlier version is still served",) if is_stale else ()
+            self.changes.append(Change(name, "failed", (str(error), *notes)))
         else:
             self.changes.append(Change(name, status, self._draft.documents[name].warnings))
 
@@ -103,6 +118,26 @@ class _Run:
         if len(samples) < len(documents):
             for name in samples:
                 self._draft.delete(name)
+
+    def _follow_move(self, before: dict[str, Listing], folder: str) -> None:
+        """A folder that is gone has moved here if most of its documents turned up here."""
+        documents = self._draft.documents
+        sizes = Counter(listing.origin for listing in before.values())
+        arrivals = Counter(
+            old.origin
+            for name, old in before.items()
+            if (new := documents.get(name)) and (new.origin, new.digest) == (folder, old.digest)
+        )
+        moved = {
+            origin
+            for origin, count in arrivals.items()
+            if origin not in (None, SAMPLE)
+            and 2 * count > sizes[origin]
+            and not Path(str(origin)).exists()
+        }
+        for name, listing in documents.items():
+            if listing.origin in moved:
+                documents[name] = listing.model_copy(update={"origin": folder})
 
     def _claim(self, name: str, source: Path | str, origin: str | None) -> None:
         """Two files with one name would silently replace each other."""

@@ -1,6 +1,8 @@
 """HTML and Word documents as Markdown that keeps only words and structure."""
 
+import re
 import warnings
+from copy import copy
 from io import BytesIO
 from typing import Any
 from zipfile import ZipFile
@@ -14,6 +16,8 @@ MAX_DOCX_XML_BYTES = 32 * 2**20
 MAX_HTML_NESTING = 200
 
 _MAX_COLUMN_SPAN = 20
+_MAX_REPEATED_CHARS = 100
+_EXPONENT = re.compile(r"[-−+]?\d+")
 _NOISE = {"head", "iframe", "img", "nav", "noscript", "script", "style", "svg", "template", "video"}
 _DECORATION = ["a", "b", "em", "hr", "i", "strong"]
 _CONTAINERS = {"address", "aside", "blockquote", "details", "footer", "header", "main", "summary"}
@@ -90,6 +94,8 @@ def _tidy(parent: Tag, depth: int) -> None:
         elif tag.name == "table" and tag.find(["table", "h1", "h2", "pre"]):
             _unwrap_layout(tag)
         _tidy(tag, depth + 1)
+        if tag.name == "table" and tag.find(rowspan=True):
+            _repeat_merged_cells(tag)
 
 
 def _unwrap_layout(part: Tag) -> None:
@@ -99,8 +105,41 @@ def _unwrap_layout(part: Tag) -> None:
         _unwrap_layout(child)
 
 
+def _repeat_merged_cells(table: Tag) -> None:
+    """A cell that spans rows is repeated in each, or the others would shift into its column."""
+    merged: dict[int, tuple[Tag, int]] = {}  # by column: a stand-in, and the row after its last
+    for number, row in enumerate(table.find_all("tr")):
+        column, cells = 0, iter(row.find_all(["td", "th"], recursive=False))
+        cell = next(cells, None)
+        while column < _MAX_COLUMN_SPAN:
+            if column in merged and number < merged[column][1]:
+                placed = copy(merged[column][0])
+                cell.insert_before(placed) if cell else row.append(placed)
+            elif cell:
+                placed, cell = cell, next(cells, None)
+                if (rows := _span(placed, "rowspan")) > 1:
+                    merged[column] = _stand_in(placed), number + rows
+            else:
+                break
+            column += _span(placed, "colspan")
+
+
+def _stand_in(cell: Tag) -> Tag:
+    stand_in = Tag(name="td", attrs={"colspan": str(cell.get("colspan"))})
+    stand_in.string = cell.get_text(" ")[:_MAX_REPEATED_CHARS]
+    return stand_in
+
+
+def _span(cell: Tag, attribute: str) -> int:
+    span = str(cell.get(attribute))
+    return max(int(span), 1) if span.isdecimal() else 1
+
+
 class _Converter(MarkdownConverter):
     """The stock methods for lists and tables search an item's siblings, in quadratic time."""
+
+    def convert_sup(self, el: Tag, text: str, parent_tags: Any) -> str:
+        return f"^{text}" if _EXPONENT.fullmatch(text) else text
 
     def convert_li(self, el: Tag, text: str, parent_tags: Any) -> str:
         marker = f"{el['marker']} "
@@ -118,8 +157,7 @@ class _Converter(MarkdownConverter):
         return f"|{text}\n" if text.strip(" |\n") else ""
 
     def convert_td(self, el: Tag, text: str, parent_tags: Any) -> str:
-        span = str(el.get("colspan"))
-        columns = min(max(int(span), 1), _MAX_COLUMN_SPAN) if span.isdecimal() else 1
+        columns = min(_span(el, "colspan"), _MAX_COLUMN_SPAN)
         return " " + " ".join(text.replace("|", r"\|").split()) + " |" * columns
 
     convert_th = convert_td

@@ -16,6 +16,8 @@ from services.errors import UnreadableDocument
 _UNSPACED = re.compile(r"[\u3000-\u30ff\u4e00-\u9fff\uff00-\uffef]")
 _PAGE_NUMBER = re.compile(r"\b(\d{1,4})\b(?: ?(?:of|de|/) ?\d+)?")
 _BROKEN_WORD = re.compile(r"([^\W\d]+)-\n([a-zà-ÿ]+)")
+_NARROWEST_COLUMN = 14
+"""In font sizes. A shorter line does not run on to the next page or column."""
 
 
 def read_pdf(data: bytes) -> Document:
@@ -34,7 +36,7 @@ def read_pdf(data: bytes) -> Document:
             parts.append(part)
             page_sizes[line.page - 1] += len(part)
             end += len(part)
-        blocks.append(Block(kind, Span(start, end - 2)))
+        blocks.append(Block(kind, Span(start, end - 2), depth=-round(group[0].size)))
     text = "".join(parts)
     return Document(
         text,
@@ -71,6 +73,22 @@ def _without_page_number(line: Line) -> str:
     return _PAGE_NUMBER.sub(lambda n: "" if int(n[1]) <= line.page else n[0], line.text)
 
 
+def _as_row(line: Line, fullest: Line) -> str:
+    """Without rules an empty cell leaves no trace, so cells go to the columns that they are in."""
+    cells = list(line.cells)
+    if line.extents and len(cells) < len(fullest.extents):
+        places = [_column_of(*extent, fullest.extents) for extent in line.extents]
+        if len(set(places)) == len(places):
+            filled = dict(zip(places, cells, strict=True))
+            cells = [filled.get(column, "") for column in range(len(fullest.extents))]
+    return f"| {' | '.join(cells)} |"
+
+
+def _column_of(left: float, right: float, columns: Sequence[tuple[float, float]]) -> int:
+    overlaps = [min(right, end) - max(left, start) for start, end in columns]
+    return overlaps.index(max(overlaps))
+
+
 class _Layout:
     """Judges each line against what is usual in the document."""
 
@@ -101,8 +119,9 @@ class _Layout:
 
     def render(self, kind: Kind, group: Sequence[Line]) -> Iterator[str]:
         """Each line's text with what follows it; a blank line follows the last."""
+        fullest = max(group, key=lambda line: len(line.cells))
         for line, below in zip(group, [*group[1:], None], strict=True):
-            text = f"| {' | '.join(line.cells)} |" if kind is Kind.TABLE else line.text
+            text = _as_row(line, fullest) if kind is Kind.TABLE else line.text
             if below is None:
                 yield text + "\n\n"
             elif kind is Kind.TABLE:
@@ -147,6 +166,9 @@ class _Layout:
         """Whether the line goes on from the one above only because that one was full."""
         above = group[-1]
         if abs(line.size - above.size) > 1 or self._step(above, line) > 1.25 * self._line_spacing:
+            return False
+        is_short = above.right - above.left < _NARROWEST_COLUMN * above.size
+        if is_short and self._step(above, line) <= 0 and not line.text[0].islower():
             return False
         width = max(other.right - other.left for other in [*group[-3:], line])
         first_word = 1 if _UNSPACED.match(line.text) else len(line.text.split()[0])

@@ -24,6 +24,7 @@ _MAX_RULES = 5000
 
 _SYMBOL_BULLET = re.compile(r"\(cid:\d+\)|[\ue000-\uf8ff]")
 _UNREADABLE = re.compile(r"\(cid:\d+\)|[\x00-\x1f\xad\ud800-\uf8ff]")
+_EXPONENT = re.compile(r"[-−+\d]")
 _BOLD = re.compile(r"bold|black|cmbx", re.IGNORECASE)
 _MONOSPACED = re.compile(r"mono|courier|consol|menlo|cmtt", re.IGNORECASE)
 
@@ -44,6 +45,8 @@ class Line:
     monospaced: bool = False
     ruled: bool = False
     in_margin: bool = False
+    extents: tuple[tuple[float, float], ...] = ()
+    """Each cell's left and right, where there are no rules."""
 
     @property
     def text(self) -> str:
@@ -70,6 +73,7 @@ def _read_page(page: Page) -> list[Line]:
         raise TooLarge(
             f"page {page.page_number} expands to more than {MAX_PAGE_BYTES >> 20} MiB; remove it"
         )
+    _mark_exponents(page.chars)
     words = page.extract_words(use_text_flow=True, return_chars=True, x_tolerance_ratio=0.15)
     tables = dict(_ruled_tables(page))
     dots = [curve for curve in page.curves[:_MAX_RULES] if max(curve["width"], curve["height"]) < 7]
@@ -85,6 +89,15 @@ def _read_page(page: Page) -> list[Line]:
             lines.append(line)
     page.close()
     return lines
+
+
+def _mark_exponents(letters: Sequence[Shape]) -> None:
+    """Otherwise 10² would be read as 102."""
+    for base, letter in pairwise(letters):
+        if base["text"].isdecimal() and _EXPONENT.fullmatch(letter["text"]):
+            rise, gap = base["bottom"] - letter["bottom"], letter["x0"] - base["x1"]
+            if 0.2 * base["size"] < rise < base["size"] and abs(gap) < 0.2 * base["size"]:
+                letter["text"] = "^" + letter["text"]
 
 
 def _ruled_tables(page: Page) -> Iterator[tuple[Sequence[float], list[Line]]]:
@@ -121,20 +134,22 @@ def _column_edges(rows: Sequence[Sequence[Shape]]) -> set[float]:
     return {edge for edge, count in starts.items() if count > 2}
 
 
-def _cells(words: Sequence[Shape], size: float, columns: set[float]) -> list[str]:
+def _cells(words: Sequence[Shape], size: float, columns: set[float]) -> list[Shape]:
     first = words[0]
     on_edge = [round(word["x0"], 1) in columns for word in words[1:]]
     is_row = sum(on_edge) > 1
-    cells = [_SYMBOL_BULLET.sub("•", first["text"]) if len(first["chars"]) == 1 else first["text"]]
+    cells = [dict(first)]
+    if len(first["chars"]) == 1:
+        cells[0]["text"] = _SYMBOL_BULLET.sub("•", first["text"])
     for (before, word), is_on_edge in zip(pairwise(words), on_edge, strict=True):
-        gap = (word["x0"] - before["x1"]) / size
-        if before is first and gap > 0.65 and re.fullmatch(r"\d\d?", cells[0]) and not is_row:
-            cells[0] += "."  # A list's number, set apart by space alone.
-        follows_marker = before is first and LIST_ITEM.fullmatch(cells[0] + " ")
+        cell, gap = cells[-1], (word["x0"] - before["x1"]) / size
+        if before is first and gap > 0.65 and re.fullmatch(r"\d\d?", cell["text"]) and not is_row:
+            cell["text"] += "."  # A list's number, set apart by space alone.
+        follows_marker = before is first and LIST_ITEM.fullmatch(cell["text"] + " ")
         if not follows_marker and (gap > 1.5 or (is_on_edge and (is_row or gap > 0.65))):
-            cells.append(word["text"])
+            cells.append(dict(word))
         else:
-            cells[-1] += " " + word["text"]
+            cell.update(text=f"{cell['text']} {word['text']}", x1=word["x1"])
     return cells
 
 
@@ -146,13 +161,17 @@ def _line(
     size = max(round(float(letters[len(letters) // 2]["size"]), 1), 1.0)
     cells = _cells(words, size, columns)
     if any(0 < first["x0"] - dot["x1"] < 1.5 * size and _is_level(first, dot) for dot in dots):
-        cells[0] = "• " + cells[0]  # Browsers draw their bullets.
-    readable = tuple(filter(None, (_UNREADABLE.sub("", cell).strip() for cell in cells)))
+        cells[0]["text"] = "• " + cells[0]["text"]  # Browsers draw their bullets.
+    readable = {
+        (cell["x0"], cell["x1"]): text
+        for cell in cells
+        if (text := _UNREADABLE.sub("", cell["text"]).strip())
+    }
     fonts = {str(letter["fontname"]) for letter in letters}
     if not readable:
         return None
     return Line(
-        readable,
+        tuple(readable.values()),
         page.page_number,
         left=first["x0"],
         right=words[-1]["x1"],
@@ -161,6 +180,7 @@ def _line(
         bold=all(map(_BOLD.search, fonts)),
         monospaced=all(map(_MONOSPACED.search, fonts)),
         in_margin=not 0.09 < first["top"] / page.height < 0.88,
+        extents=tuple(readable),
     )
 
 

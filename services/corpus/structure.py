@@ -5,82 +5,46 @@ from collections.abc import Iterable, Iterator
 
 from services.corpus.blocks import Block, Kind
 from services.corpus.document import Span, Unit
-from services.corpus.sentences import pieces, sentences, trimmed
+from services.corpus.outline import MAX_HEADING_CHARS, outlined
+from services.corpus.sentences import pieces, sentences
 from services.errors import TooLarge
 
 MAX_UNITS = 1_000_000
 MAX_STRUCTURED_CHARS = 3000
-MAX_HEADING_CHARS = 200
 
 _LATER_STEP = re.compile(r"(?![01][.)])\d{1,3}[.)]\s")
 
 
 def find_units(text: str, blocks: Iterable[Block]) -> tuple[Unit, ...]:
     units: list[Unit] = []
-    heading = None
-    for number, (kind, span) in enumerate(_with_usable_headings(text, blocks)):
-        if kind is Kind.HEADING:
-            heading = span
-        elif kind is Kind.PARAGRAPH:
-            units += (Unit(*sentence, number, False, heading) for sentence in sentences(text, span))
+    for number, (block, headings) in enumerate(outlined(text, blocks)):
+        if block.kind is Kind.PARAGRAPH:
+            units += (Unit(*span, number, False, headings) for span in sentences(text, block.span))
         else:
-            whole = Unit(*span, number, True, heading)
+            whole = Unit(*block.span, number, True, headings)
             if units and _leads_into(text, units[-1], whole):
-                whole = units.pop()._replace(end=span.end, structured=True)
-            later = _table_header(text, span, heading) if kind is Kind.TABLE else heading
-            for start, end in pieces(text, Span(whole.start, whole.end), MAX_STRUCTURED_CHARS):
-                is_later = later is not None and later.end < start
-                units.append(Unit(start, end, whole.block, True, later if is_later else heading))
+                whole = units.pop()._replace(end=whole.end, structured=True)
+            units += _parts(text, whole, block)
         if len(units) > MAX_UNITS:
             raise TooLarge(f"it has more than {MAX_UNITS:,} sentences; split it")
     return tuple(units)
 
 
-def _table_header(text: str, table: Span, heading: Span | None) -> Span | None:
-    """What governs the later parts of a huge table: its header row, from its heading if near."""
-    end = text.find("\n", table.start, min(table.end, table.start + MAX_HEADING_CHARS))
-    if end < 0:
-        return heading
-    if heading and end - heading.start <= MAX_HEADING_CHARS:
-        return Span(heading.start, end)
-    return Span(table.start, end)
+def _parts(text: str, whole: Unit, block: Block) -> Iterator[Unit]:
+    """The later parts of a huge table go under its header row."""
+    first = block.span.start
+    last = text.find("\n", first, min(block.span.end, first + MAX_HEADING_CHARS))
+    for start, end in pieces(text, Span(whole.start, whole.end), MAX_STRUCTURED_CHARS):
+        header = (Span(first, last),) if block.kind is Kind.TABLE and 0 < last < start else ()
+        yield Unit(start, end, whole.block, True, whole.headings + header)
 
 
 def _leads_into(text: str, previous: Unit, block: Unit) -> bool:
     """It ends in a colon, or is the earlier part of a procedure that code or a table broke up."""
-    if previous.heading != block.heading:
+    if previous.headings != block.headings:
         return False
     if text[previous.start : previous.end].rstrip("*_").endswith((":", "：")):
         return True
     return previous.structured and bool(
         _LATER_STEP.match(text, block.start) or text.startswith("```", block.start)
     )
-
-
-def _with_usable_headings(text: str, blocks: Iterable[Block]) -> Iterator[Block]:
-    """Join headings that follow each other. One that governs nothing, or is long, is prose."""
-    waiting: Span | None = None
-    for kind, span in blocks:
-        if span.start == span.end:
-            continue
-        if kind is not Kind.HEADING or span.end - span.start > MAX_HEADING_CHARS:
-            if waiting:
-                yield Block(Kind.HEADING, waiting)
-            yield Block(Kind.PARAGRAPH if kind is Kind.HEADING else kind, span)
-            waiting = None
-        elif words := _without_marks(text, span):
-            if waiting and words.end - waiting.start > MAX_HEADING_CHARS:
-                yield Block(Kind.PARAGRAPH, waiting)
-                waiting = None
-            waiting = Span((waiting or words).start, words.end)
-    if waiting:
-        yield Block(Kind.PARAGRAPH, waiting)
-
-
-def _without_marks(text: str, heading: Span) -> Span | None:
-    content = text[heading.start : heading.end]
-    above, _, last_line = content.rpartition("\n")
-    title = content if last_line.strip(" \t=-_*~") else above
-    start = heading.start + len(title) - len(title.lstrip("#"))
-    words = trimmed(text, Span(start, heading.start + len(title)))
-    return words if words.start < words.end else None

@@ -1,5 +1,7 @@
 """What the chat back ends share: gathering a reply, and explaining a failure."""
 
+import re
+
 from pydantic import HttpUrl, ValidationError
 
 from services.errors import GeneratorBusy, GeneratorFailed, Misconfigured
@@ -13,6 +15,11 @@ MAX_CHARACTERS_PER_TOKEN = 256
 HELD_BACK_CHARACTERS = 200
 """A guarded reply may reason for a sentence or two before it declines."""
 
+# Some servers leave a model's reasoning at the start of its reply. It may be still arriving.
+_REASONING = re.compile(
+    r"\s*(?:<think>.*?(?:</think>\s*|$)|<(?:t|th|thi|thin|think)?$)?", re.DOTALL
+)
+
 
 class Draft:
     """A reply as it arrives. What may be a refusal is kept from `on_text` until it is not."""
@@ -21,12 +28,13 @@ class Draft:
         self._task = task
         self._model = model
         self._on_text = on_text
-        self._text = ""
+        self._received = self._text = ""
         self._sent = 0
 
     def add(self, piece: str) -> None:
-        self._text = (self._text + piece).lstrip()
-        if len(self._text) > self._task.max_tokens * MAX_CHARACTERS_PER_TOKEN:
+        self._received += piece
+        self._text = _REASONING.sub("", self._received, count=1)
+        if len(self._received) > self._task.max_tokens * MAX_CHARACTERS_PER_TOKEN:
             raise GeneratorFailed(f"{self._model} ran far past the limit on answer tokens.")
         if self._on_text and (self._sent or not self._may_yet_refuse()):
             self._send()

@@ -4,8 +4,10 @@ import json
 from bisect import bisect_left, bisect_right
 from typing import NamedTuple, Self
 
-from services.corpus.document import Chunk, Document, Span, Unit
+from services.corpus.document import Chunk, Document, Headings, Span, Unit
 from services.retrieval.terms import terms
+
+HEADING_SEPARATOR = " > "
 
 
 class Piece(NamedTuple):
@@ -52,15 +54,15 @@ def entry_for(document: Document, chunk: Chunk) -> Entry:
     pieces = [_piece(document, unit) for unit in document.units[first:last]]
     start = min([chunk.start, *(piece.start for piece in pieces)])
     end = max([chunk.end, *(piece.end for piece in pieces)])
-    page, heading = document.page_at(chunk.start), _heading(document, chunk.heading)
+    page, heading = document.page_at(chunk.start), _heading(document, chunk.headings)
     return Entry(chunk.start, chunk.end, page, heading, pieces, document.text[start:end], start)
 
 
 def _piece(document: Document, unit: Unit) -> Piece:
-    start, heading = unit.start, _heading(document, unit.heading)
+    start, heading = unit.start, _heading(document, unit.headings)
     found = terms(f"{heading or ''} {document.text[start : unit.end]}")
-    if unit.structured and unit.heading and _adjoins(document, unit.heading, start):
-        start = unit.heading.start
+    if unit.structured and unit.headings and _adjoins(document, unit.headings[-1], start):
+        start = unit.headings[-1].start
     return Piece(start, unit.end, document.page_at(start), heading, unit.structured, found)
 
 
@@ -68,5 +70,6 @@ def _adjoins(document: Document, heading: Span, start: int) -> bool:
     return 0 <= start - heading.end < 10 and not document.text[heading.end : start].strip()
 
 
-def _heading(document: Document, span: Span | None) -> str | None:
-    return document.text[span.start : span.end] if span else None
+def _heading(document: Document, headings: Headings) -> str | None:
+    titles = (document.text[start:end].strip("*") for start, end in headings)
+    return HEADING_SEPARATOR.join(titles) or None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from services.retrieval.entries import Entry, Piece
+from services.retrieval.entries import HEADING_SEPARATOR, Entry, Piece
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ def _under_headings(passages: Sequence[Passage]) -> str:
     lines = []
     for heading, group in groupby(passages, key=lambda passage: passage.heading):
         texts = [passage.text for passage in group]
-        lines += [heading] if heading and not texts[0].startswith(heading) else []
+        outer, _, nearest = (heading or "").rpartition(HEADING_SEPARATOR)
+        unsaid = outer if texts[0].lstrip("*").startswith(nearest) else heading
+        lines += [unsaid] if unsaid else []
         lines.append(("\n" if any("\n" in text for text in texts) else " ").join(texts))
     return "\n".join(lines)

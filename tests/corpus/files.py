@@ -27,7 +27,8 @@ def structured(document):
 
 
 def headings(document):
-    return [unit.heading and document.text[slice(*unit.heading)] for unit in document.units]
+    paths = ([document.text[start:end] for start, end in u.headings] for u in document.units)
+    return [" > ".join(path) or None for path in paths]
 
 
 def paragraph(text, style="BodyText", **options):

@@ -17,7 +17,7 @@ FRAGMENTS = st.sampled_from(
     [
         *("word", "Word", "Dr.", "3.5", "字" * 40, "x" * 700, PROSE * 9, ". ", "。", ":", "é"),
         *(" ", " " * 90, "\t", "\xa0", "\n", "\n\n", "\n# ", "\n- ", "\n1. ", "\n    ", "\n> "),
-        *("\n```\n", "\n===\n", "\n| a | b |", "\n| - | - |"),
+        *("\n```\n", "\n===\n", "\n| a | b |", "\n| - | - |", "Why?", "\nQ: ", "\n## "),
     ]
 )
 
@@ -37,14 +37,11 @@ def test_every_word_is_in_a_chunk_or_its_heading(text, name, size):
     document = read(f"Start {text}", name)
     chunks = chunk(document, size)
     for spans in (document.units, chunks):
-        kept = {
-            offset
-            for span in spans
-            for offset in (*range(span.start, span.end), *range(*span.heading or (0, 0)))
-        }
+        parts = [part for span in spans for part in (span, *span.headings)]
+        kept = {offset for part in parts for offset in range(part.start, part.end)}
         assert not [c for at, c in enumerate(document.text) if c.isalpha() and at not in kept]
         assert all(piece and piece == piece.strip() for piece in texts(document, spans))
-        assert all(span.heading is None or span.heading.end <= span.start for span in spans)
+        assert all(heading.end <= span.start for span in spans for heading in span.headings)
     assert all(a.end <= b.start for a, b in pairwise(document.units))
     assert all(a.start < b.start and a.end < b.end for a, b in pairwise(chunks))
     if size:
@@ -76,7 +73,7 @@ def test_tiny_paragraphs_are_joined_but_not_across_a_heading():
 def test_the_samples_keep_their_lists_tables_and_code_whole(sample):
     document = extract(sample.name, sample.read_bytes())
     chunks = chunk(document, None)
-    assert all(piece.heading for piece in chunks)
+    assert all(piece.headings for piece in chunks)
     for block in structured(document):
         assert block.partition("\n")[0].endswith(":")
         assert any(block in piece for piece in texts(document, chunks))

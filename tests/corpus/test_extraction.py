@@ -13,6 +13,7 @@ from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.cidfonts import UnicodeCIDFont
 
 from services.corpus import isolation
+from services.corpus.chunking import chunk
 from services.corpus.extraction import MAX_DOCUMENT_BYTES, extract
 from services.corpus.pdf import read_pdf
 from services.errors import TooLarge, UnreadableDocument
@@ -98,6 +99,31 @@ def test_html_tables_keep_their_columns():
     ]
 
 
+def test_a_cell_that_spans_rows_is_repeated_in_each():
+    rows = "<tr><td rowspan=2>France<td>Paris<td rowspan=2>euros<tr><td>Lyon<tr><td>UK<td>Hull<td>£"
+    word = docx.Document()
+    table = word.add_table(2, 2)
+    table.cell(0, 0).merge(table.cell(1, 0)).text = "France"
+    table.cell(0, 1).text, table.cell(1, 1).text = "Paris", "Lyon"
+
+    assert read(f"<table>{rows}</table>", "a.html").text.split("\n")[2:] == [
+        "| France | Lyon | euros |",
+        "| UK | Hull | £ |",
+    ]
+    assert extract("a.docx", saved(word)).text.endswith("\n| France | Lyon |")
+
+
+def test_an_exponent_does_not_join_its_base():
+    marked = "It covers 10<sup>12</sup> metres, or 10<sup>-3</sup> of it, since the 1<sup>st</sup>."
+    word = docx.Document()
+    word.add_paragraph("It covers 10").add_run("12").font.superscript = True
+
+    assert read(marked, "a.html").text == "It covers 10^12 metres, or 10^-3 of it, since the 1st."
+    assert extract("a.docx", saved(word)).text == "It covers 10^12"
+    from_pdf = read_pdf(pdf(paragraph(marked))).text.replace(" ^", "^")
+    assert from_pdf.startswith("It covers 10^12 metres, or 10^-3 of it")
+
+
 def test_docx():
     document = extract("manual.docx", word_manual())
     table = "\n".join([ROWS[0], "| --- | --- | --- |", *ROWS[1:]])
@@ -123,7 +149,7 @@ def test_pdf():
     document = extract("manual.pdf", data)
     code = "Run this:\n\nif ready:\n  run()"
     assert texts(document) == [LONG, PROCEDURE, f"• {LONG}\n• Short.", code]
-    assert headings(document) == ["Restoring", "Restoring", "Notes", "Notes"]
+    assert headings(document) == ["Restoring"] * 2 + ["Restoring > Notes"] * 2
     assert [document.page_at(unit.start) for unit in document.units] == [1, 1, 3, 3]
     assert [warning[:18] for warning in document.warnings] == ["page 2 has no text"]
 
@@ -132,6 +158,20 @@ def test_pdf():
 def test_pdf_tables_with_and_without_rules(style):
     data = pdf(paragraph("Prices:"), platypus.Table(PRICES, style=style), paragraph("Ask us."))
     assert texts(read_pdf(data)) == ["Prices:\n\n" + "\n".join(ROWS), "Ask us."]
+
+
+def test_an_empty_cell_of_a_pdf_table_keeps_its_column():
+    rows = [("Site", "Staff", "Opened"), ("Leeds", "120", "1998"), ("Cork", "", "2011")]
+    assert "| Cork |  | 2011 |" in read_pdf(pdf(platypus.Table(rows))).text
+
+
+def test_short_lines_do_not_run_on_to_the_next_page():
+    invoices = [[f"Invoice {7000 + n}", f"Total due: {n}00 euros"] for n in (1, 2)]
+    pages = [[*map(paragraph, lines), platypus.PageBreak()] for lines in invoices]
+    document = read_pdf(pdf(*pages[0], *pages[1]))
+    assert [text.split() for text in texts(document, chunk(document, None))] == [
+        " ".join(lines).split() for lines in invoices
+    ]
 
 
 def test_pdf_sentences_cross_pages_and_their_footers():

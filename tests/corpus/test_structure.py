@@ -86,7 +86,7 @@ def test_a_no_break_space_after_a_mark_is_a_space(name):
 
 def test_plain_headings():
     document = read("Refunds\n=======\nAsk us.\n\n2. Support hours\n\nWe open at nine.")
-    assert headings(document) == ["Refunds", "2. Support hours"]
+    assert headings(document) == ["Refunds", "Refunds > 2. Support hours"]
 
 
 def test_short_notes_are_not_headings():
@@ -103,7 +103,39 @@ def test_no_heading_is_lost():
     assert texts(read("# Only a title", "a.md")) == ["Only a title"]
     document = read("# Manual\n## Setup\nInstall it.\n## Last", "a.md")
     assert texts(document) == ["Install it.", "Last"]
-    assert headings(document)[0] == "Manual\n## Setup"
+    assert headings(document)[0] == "Manual > Setup"
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.md"])
+def test_a_unit_carries_every_heading_above_it(name):
+    plans = "".join(f"## {plan}\n\n### Price\n\nIt costs little.\n\n" for plan in ("Solo", "Team"))
+    document = read(f"# Plans\n\n{plans}# Help\n\nAsk us.", name)
+    assert headings(document) == ["Plans > Solo > Price", "Plans > Team > Price", "Help"]
+
+
+@pytest.mark.parametrize(
+    ("name", "layout"),
+    [
+        ("a.md", "**{}**\n\n{}\n\n"),
+        ("a.md", "**{}** {}\n\n"),
+        ("a.md", "1. {}\n\n{}\n\n"),
+        ("a.txt", "{}\n{}\n"),
+        ("a.txt", "Q: {}\nA: {}\n\n"),
+        ("a.txt", "Q: {} A: {} "),
+        ("a.html", "<details><summary>{}</summary><p>{}</p></details>"),
+    ],
+)
+def test_a_question_heads_its_answer(name, layout):
+    pairs = [("Can I pay by cheque?", "Only in Ireland."), ("Where are you?", "In Lisbon.")]
+    document = read("".join(layout.format(*pair) for pair in pairs), name)
+    found = zip(pairs, headings(document), texts(document), strict=True)
+    assert all(asked in heading and answer in text for (asked, answer), heading, text in found)
+
+
+def test_other_questions_stay_prose_or_govern_only_their_paragraph():
+    document = read('Why wait? It is free.\n\nAsk us. Or not?\n\n"Who?"\n\nStill stuck?')
+    assert texts(document) == ["It is free.", "Ask us.", "Or not?", '"Who?"', "Still stuck?"]
+    assert headings(document) == ["Why wait?", None, None, None, None]
 
 
 def test_front_matter_and_comments_are_no_headings():
@@ -124,4 +156,4 @@ def test_a_huge_table_is_cut_between_rows_and_keeps_its_header():
     parts = structured(document)
     assert all(len(part) <= MAX_STRUCTURED_CHARS and part[0] == part[-1] == "|" for part in parts)
     assert sum(part.count("It failed. Try again.") for part in parts) == 400
-    assert headings(document)[:2] == ["Errors", "Errors\n\n| Code | Meaning |"]
+    assert headings(document)[:2] == ["Errors", "Errors > | Code | Meaning |"]

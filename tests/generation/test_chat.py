@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from services.errors import GeneratorBusy, GeneratorFailed, Misconfigured
+from services.generation.chat import Draft
 from services.generation.generator import Task
 from services.generation.openai import OpenAIGenerator
 from services.generation.prompt import messages
@@ -240,3 +241,27 @@ def test_openai_names_a_missing_misplaced_or_mistyped_key(url, key):
     with pytest.raises(Misconfigured, match="RAGDIAL_OPENAI_API_KEY") as raised:
         OpenAIGenerator(url, key, "small")
     assert KEY not in str(raised.value)
+
+
+@pytest.mark.parametrize("guarded", [True, False])
+@pytest.mark.parametrize("said", ["It is in Paris.", "I don't know."])
+async def test_reasoning_is_no_part_of_the_reply(generator, stub, guarded, said):
+    stub.behave(text=f"<think>\n{'The context does not say. ' * 10}\n</think>\n\n{said}")
+    pieces = []
+    reply = await generator.generate(replace(TASK, guarded=guarded), pieces.append)
+    assert (reply.text, reply.refused) == (said, guarded and "know" in said)
+    assert "".join(pieces) == ("" if reply.refused else said)
+
+
+def test_reasoning_is_held_back_wherever_the_stream_splits_it():
+    pieces = []
+    draft = Draft(replace(TASK, guarded=False), "model", pieces.append)
+    for character in " <think>Hm.</think>\n<b>Paris</b>":
+        draft.add(character)
+    assert "".join(pieces) == "<b>Paris</b>"
+
+
+async def test_a_reply_that_is_all_reasoning_says_what_to_raise(generator, stub, on_text):
+    stub.behave(text="<think>Let me see", reason="length")
+    with pytest.raises(GeneratorFailed, match="max_answer_tokens"):
+        await generator.generate(TASK, on_text)

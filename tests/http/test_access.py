@@ -75,3 +75,8 @@ def test_serving_beyond_loopback_needs_both_keys(tmp_path, keys):
     assert run.returncode == 1
     assert "RAGDIAL_ALLOW_NO_AUTH" in run.stderr
     assert not (tmp_path / "data").exists()
+
+
+@pytest.mark.parametrize("probe", ["/healthz", "/readyz"])
+def test_a_probe_takes_head(llm, stub, probe):
+    assert llm.head(probe).status_code == 200

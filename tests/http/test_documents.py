@@ -34,12 +34,9 @@ def test_a_source_names_its_page(llm, stub):
     )
 
     assert llm.put("/documents/kettle.pdf", content=manual).json()["pages"] == 2
-    sentence, chunk = (
-        sources(llm, "How much does the kettle hold?", action=action)[0]
-        for action in ("tight-guarded", "k1-guarded")
-    )
-    assert (sentence["document"], sentence["page"]) == ("kettle.pdf", 2)
-    assert (chunk["text"].startswith("Nothing much"), chunk["page"]) == (True, 1)
+    for action in ("tight-guarded", "k1-guarded"):
+        best = sources(llm, "How much does the kettle hold?", action=action)[0]
+        assert (best["document"], best["page"]) == ("kettle.pdf", 2)
 
 
 def test_metadata_comes_back_and_filters(llm, stub):
@@ -76,3 +73,13 @@ def test_a_bad_document_is_named_and_changes_nothing(llm, name, data, status, ca
     assert reply.status_code == status
     assert cause in reply.json()["error"]["message"]
     assert llm.get("/documents").json() == before
+
+
+def test_a_form_is_not_taken_for_the_file(llm):
+    reply = llm.put("/documents/form.md", files={"file": b"The door is green."})
+    assert (reply.status_code, "curl -T" in reply.text) == (422, True)
+
+
+def test_a_number_in_a_filter_gets_one_plain_complaint(llm):
+    reply = llm.post("/answer", json={"question": "Why?", "filter": {"version": 2}})
+    assert reply.json()["error"]["message"] == "filter.version.0: Input should be a valid string"

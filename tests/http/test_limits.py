@@ -132,3 +132,10 @@ def test_the_fallback_model_is_counted_apart(client, stub):
     assert stats["fallbacks"]["spare"]["wrong_rate"] == stats["wrong_rate"] == 1
     assert stats["actions"][reply["decision"]["action"]]["feedback"] == 0
     assert gauges(client, "safe")[("fallbacks_total",)] == 1
+
+
+def test_only_a_failure_may_leave_out_its_usage(client):
+    report = {"id": client.post("/route", json=ASK).json()["id"], "latency_ms": 5}
+
+    assert "usage is required" in client.post("/outcome", json=report).text
+    assert client.post("/outcome", json=report | {"failed": True}).json() == {"status": "applied"}

@@ -178,6 +178,45 @@ def test_sync_deletes_only_what_left_that_folder(corpus, folder):
     assert corpus.manifest.documents["deep/B.TXT"].metadata == {"product": "zoo"}
 
 
+@pytest.mark.parametrize(
+    ("data", "status", "note"),
+    [(b"\n", "deleted", "empty now"), (bytes(range(256)), "failed", "still served")],
+)
+def test_an_edit_that_cannot_be_read_says_what_is_served(corpus, folder, data, status, note):
+    ingest(corpus, [str(folder)])
+    (folder / "a.md").write_bytes(data)
+
+    change = ingest(corpus, [str(folder)])[0]
+
+    assert (change.document, change.status) == ("a.md", status)
+    assert note in change.notes[-1]
+    assert ("a.md" in corpus.manifest.documents) == (status == "failed")
+
+
+@pytest.mark.parametrize(("kept", "left"), [("ab", 2), ("a", 3)])
+def test_sync_follows_a_folder_only_if_most_of_it_moved(corpus, tmp_path, kept, left):
+    (old := tmp_path / "old").mkdir()
+    for name in "abc":
+        (old / f"{name}.txt").write_text(f"This is {name}.")
+    ingest(corpus, [str(old)])
+    new = old.rename(tmp_path / "new")
+    for name in set("abc") - set(kept):
+        (new / f"{name}.txt").unlink()
+
+    ingest(corpus, [str(new)], sync=True)
+
+    assert len(corpus.manifest.names) == left
+
+
+def test_a_link_that_is_not_followed_is_reported(corpus, folder):
+    (folder / "loop").symlink_to(folder)
+    (folder / "gone.md").symlink_to(folder / "nowhere")
+
+    found = statuses(ingest(corpus, [str(folder)]))
+
+    assert (found["loop"], found["gone.md"]) == ("skipped", "failed")
+
+
 def test_a_namesake_from_another_folder_does_not_replace_a_document(corpus, folder, tmp_path):
     (other := tmp_path / "other").mkdir()
     (other / "a.md").write_text("Something else.")

@@ -34,9 +34,9 @@ def test_a_block_stays_whole_under_its_heading(
 
     [block] = [source for source in context.sources if first in source.text]
     assert last in block.text
-    assert block.heading.startswith(heading)
+    assert heading in block.heading
     [text] = [text for text in context.texts if first in text]
-    assert text.startswith(heading)
+    assert text.count(heading) == text.partition(first)[0].count(heading) >= 1
     assert text.count(first) == 1
 
 
@@ -74,3 +74,22 @@ def test_sentences_keep_their_order_and_offsets(corpus):
     assert [source.text[:12] for source in (sources[0], sources[-1])] == ["Otters sleep"] * 2
     assert [source.start for source in sources] == sorted(source.start for source in sources)
     assert all(source.text == text[source.start : source.end] for source in sources)
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+def test_a_question_in_a_faq_brings_its_answer(corpus, packing):
+    pairs = {"How long does delivery take?": "Usually nine days.", "Where are you?": "In Lisbon."}
+    put(corpus, faq="\n\n".join(f"{asked}\n\n{answer}" for asked, answer in pairs.items()))
+
+    for asked, answer in pairs.items():
+        assert packed(corpus, asked, packing).texts[0] == f"{asked}\n{answer}"
+
+
+def test_sections_of_one_name_are_told_apart_by_the_headings_above(corpus):
+    prices = {"Falcon": 5, "Heron": 12, "Osprey": 30}
+    section = "## {} plan\n\n### Overview\n\nIt is for all.\n\n### Price\n\nIt costs {} euros.\n\n"
+    put(corpus, plans="".join(section.format(*pair) for pair in prices.items()))
+
+    for plan, price in prices.items():
+        context = packed(corpus, f"How much does the {plan} plan cost?")
+        assert context.texts[0] == f"{plan} plan > Price\nIt costs {price} euros."
