@@ -1,11 +1,12 @@
 """What a search concludes: the best arm, how sure that is, and its rivals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bandits.search import Method
-from bandits.surface import fit
+from bandits.surface import TINY, fit
 from bandits.trials import Indices, Trials
 from bandits.ucb import Floats
 
@@ -26,16 +27,19 @@ class Verdict:
     pulls: Indices
 
 
-def conclude(method: Method, trials: Trials, questions: Indices) -> Verdict:
+def conclude(
+    method: Method, trials: Trials, questions: Indices, barred: Sequence[int] = ()
+) -> Verdict:
     """The bounds come from the model, which discounts the luck that a winner has had."""
     scores, belief = method.scores(trials, questions), fit(trials, questions)
-    surface, best = belief.surface, best_of(scores)
+    allowed = ~np.isin(np.arange(len(scores)), barred)
+    surface, best = belief.surface, best_of(np.where(allowed, scores, np.nan))
     rewards = np.where(np.isnan(scores), surface.mean, scores)
     # One question says nothing of others, so the bounds then speak of that question alone.
     if len(questions) == 1:
         surface = belief.average
     behind = surface.less(best)
-    may_match = behind.mean + Z * behind.deviations >= 0
+    may_match = allowed & (behind.mean + Z * behind.deviations >= -TINY)
     ranked = np.argsort(-rewards, kind="stable").tolist()
     return Verdict(
         best=best,

@@ -16,6 +16,8 @@ from policies.recall import recalled
 
 _ENOUGH = 5
 """Recent requests. With fewer, one slow start would rule an action out."""
+_BENEFIT_OF_DOUBT = 3
+"""A guess at the lightest action is divided by this, lest it rule out ever measuring one."""
 
 
 @dataclass(frozen=True)
@@ -94,4 +96,7 @@ def _needs(profile: Profile, ledger: Ledger) -> dict[str, Need]:
             needs[action.name] = Need(*(n * size / nominal_tokens(like) for n in measured[like]))
         else:
             needs[action.name] = Need(0, 1.5 * size)
+    answering = (action for action in profile.explorable if action.mode != "refuse")
+    if (lightest := min(answering, key=nominal_tokens, default=None)) and lightest not in measured:
+        needs[lightest.name] = Need(*(n / _BENEFIT_OF_DOUBT for n in needs[lightest.name]))
     return needs

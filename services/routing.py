@@ -165,10 +165,11 @@ def _within(ceilings: Ceilings, governor: Governor, choice: Choice, ledger: Ledg
     if fitted := governor.fitting.within(ceilings, choice, ledger):
         return fitted
     name, need = min(governor.fitting.needs(ledger).items(), key=lambda item: item[1].tokens)
+    needed = {"max_tokens": need.tokens, "deadline_ms": need.ms}
+    short = [f"`{n}` of {math.ceil(v)}" for n, v in needed.items() if v > getattr(ceilings, n)]
     raise InvalidInput(
         f"No action of the profile {governor.profile.name} fits this request. The lightest, "
-        f"{name}, needs `max_tokens` of {math.ceil(need.tokens)} and `deadline_ms` of "
-        f"{math.ceil(need.ms)}."
+        f"{name}, needs {' and '.join(short)}."
     )
 
 

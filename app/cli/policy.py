@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -64,7 +65,8 @@ def estimate(
 @cli.command()
 def shadow(policy: PolicyName, profile: ProfileName = None, as_json: JsonFlag = False) -> None:
     """Record what a policy would choose on live traffic. It serves nothing."""
-    _report(lambda rollout: rollout.start(profile, policy, None), views.change, as_json)
+    show = partial(views.change, profile=profile)
+    _report(lambda rollout: rollout.start(profile, policy, None), show, as_json)
 
 
 @cli.command()

@@ -1,6 +1,7 @@
 """What `ragdial policy` prints for people."""
 
 from collections.abc import Mapping, Sequence
+from shlex import quote
 from typing import TYPE_CHECKING
 
 import typer
@@ -37,9 +38,10 @@ def history(changes: Sequence["Change"]) -> None:
         typer.echo("No changes so far.")
 
 
-def change(made: "Change") -> None:
+def change(made: "Change", profile: str | None = None) -> None:
+    option = f" --profile {quote(profile)}" if profile else ""
     hints = {
-        "shadow": f"`ragdial policy estimate {made.policy}` shows what it chooses.",
+        "shadow": f"`ragdial policy estimate {made.policy}{option}` shows what it chooses.",
         "canary": "`ragdial policy list` shows how it is going.",
     }
     typer.echo(f"{_describe(made)}. {hints.get(made.kind, made.reason)}".strip())

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from pathlib import Path
+from shlex import quote
 
 import typer
 
@@ -45,5 +46,6 @@ def train_on_log(file: Path, name: str, profiles: Sequence[str], as_json: bool) 
     print_table([("Action", "verdicts"), *((a, f"{n:,}") for a, n in lesson.actions.items())])
     typer.echo(
         f"\nSaved the policy {name} for {', '.join(lesson.profiles)} in {path}. Only later "
-        f"traffic can judge it. Next: ragdial policy canary {name}"
+        f"traffic can judge it. Next: ragdial policy canary {name} "
+        f"--profile {quote(lesson.profiles[0])}"
     )

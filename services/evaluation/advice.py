@@ -16,7 +16,7 @@ COLLAPSE = 0.5
 @dataclass(frozen=True)
 class Advice:
     policy: str
-    """`fixed`, or a trained policy's name."""
+    """A built-in or trained policy's name."""
     headline: str
     reason: str
     toml: str
@@ -25,7 +25,7 @@ class Advice:
 def advise(evaluation: Evaluation) -> Advice:
     """A policy is recommended only on evidence: otherwise the simpler fixed action is."""
     fixed, profile = evaluation.results[BEST_FIXED], evaluation.profile
-    sound = [p for p in evaluation.policies if not p.clearly_over and not collapsed(p)]
+    sound = [p for p in evaluation.policies if _keeps_up(p, fixed) and not collapsed(p)]
     better = [p for p in sound if p.gain.reward.positive or fixed.broken_limits]
     if better:
         best = max(better, key=lambda result: result.reward.mean)
@@ -34,11 +34,14 @@ def advise(evaluation: Evaluation) -> Advice:
             if fixed.broken_limits
             else f"It earns {best.gain.reward:+.3f} more reward than the best fixed action."
         )
+        if best.clearly_over:
+            why += f" This policy comes nearer, but still breaks {_limits(best.broken_limits)}."
         toml = profile_toml(profile.name, {"policy": best.name})
         return Advice(best.name, f"Use the policy {best.name}.", f"{_figures(best)} {why}", toml)
 
     name = evaluation.best_fixed.name
-    settings: dict[str, object] = {"policy": "fixed", "baseline": name}
+    policy = "contextual" if profile.limits.declared else "fixed"
+    settings: dict[str, object] = {"policy": policy, "baseline": name}
     if name not in profile.by_name:
         settings["actions"] = [name]
     why = (
@@ -52,9 +55,16 @@ def advise(evaluation: Evaluation) -> Advice:
         reason += f" Even this action breaks {_limits(own.broken_limits)}."
     if collapsed(own):
         reason += " It refuses most answerable questions: a `refusal_rate` limit would stop that."
-    return Advice(
-        "fixed", f"Use the fixed action {name}.", reason, profile_toml(profile.name, settings)
-    )
+    if profile.limits.declared:
+        reason += " Serve it as the baseline of `contextual`, since `fixed` holds no limits."
+    toml = profile_toml(profile.name, settings)
+    return Advice(policy, f"Use the fixed action {name}.", reason, toml)
+
+
+def _keeps_up(policy: Result, fixed: Result) -> bool:
+    """A limit may be out of everyone's reach, and then coming nearer to it has to do."""
+    ours, theirs = policy.broken_limits, fixed.broken_limits
+    return all(ours[limit] < theirs.get(limit, 0) for limit in policy.clearly_over)
 
 
 def collapsed(result: Result) -> bool:

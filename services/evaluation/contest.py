@@ -60,12 +60,11 @@ def contest(
 
 
 def best_fixed(table: Table, profile: Profile, actions: Sequence[Action]) -> Action:
-    """The highest reward among the actions that break the limits least, if at all."""
+    """The highest reward among the actions that break the limits least, in their order."""
     outcomes, limits = table.outcomes(actions), profile.limits.declared
-    bounds = bounds_of(limits)
-    excess = (burdens(outcomes, limits).mean(axis=0) - bounds).clip(min=0) / bounds.clip(min=1e-9)
+    excess = (burdens(outcomes, limits).mean(axis=0) - bounds_of(limits)).clip(min=0)
     rewards = outcomes.mean(axis=0) @ worth(profile.weights)
-    return actions[int(np.lexsort((-rewards, excess.sum(axis=1)))[0])]
+    return actions[int(np.lexsort((-rewards, *excess.T[::-1]))[0])]
 
 
 def choices(policy: TrainedPolicy, table: Table) -> list[dict[Action, float]]:

@@ -56,8 +56,8 @@ class Result:
     mix: dict[str, float]
     broken_limits: dict[str, float]
     """The limits that it went over, with the values that it reached."""
-    clearly_over: bool
-    """Whether it went over any by more than chance explains."""
+    clearly_over: list[str]
+    """Those that it went over by more than chance explains."""
 
 
 @dataclass(frozen=True)
@@ -148,12 +148,12 @@ class _Played:
         share = self._table.bootstrap.ratio(values * answerable, answerable)
         return share and share.within(0, 1)
 
-    def _standing(self, p95_ms: float) -> tuple[dict[str, float], bool]:
-        broken, clearly = {}, False
+    def _standing(self, p95_ms: float) -> tuple[dict[str, float], list[str]]:
+        broken, clearly = {}, []
         loads = burdens(self._measures, self._limits).T
         for (limit, value), load in zip(self._limits.items(), loads, strict=True):
             bound = SLOW_SHARE if limit == "p95_ms" else value
             if (excess := self._table.bootstrap.mean(load - bound)).mean > 1e-12:
                 broken[limit] = p95_ms if limit == "p95_ms" else float(load.mean())
-                clearly |= excess.positive
+                clearly += [limit] * excess.positive
         return broken, clearly

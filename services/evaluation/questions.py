@@ -1,5 +1,6 @@
 """Labelled questions, from SQuAD JSON, JSON Lines or CSV."""
 
+import ast
 import csv
 import io
 import json
@@ -28,6 +29,8 @@ COLUMNS = {
 STAND_INS = frozenset({"n/a", "#n/a", "null", "nan", "-", "–", "—", "unanswerable", "no answer"})
 
 _FENCED = re.compile(r"(\s*)```\w*(.*)```\s*", re.DOTALL)
+_QUOTED = re.compile(r""" '(?:[^'\\]|\\.)*+' | "(?:[^"\\]|\\.)*+" """, re.VERBOSE)
+_PRINTED_LIST = re.compile(rf"\[ \s* (?: (?:{_QUOTED.pattern}) [,\s]* )*+ \]", re.VERBOSE)
 _UNSEEN = str.maketrans({"\0": None, "\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " "})
 
 Fields = Sequence[tuple[str, Any]]
@@ -99,6 +102,12 @@ def _question(place: str, fields: Fields) -> Question:
         raise InvalidInput(f"{place}: there must be one question. Fill it in, or remove the row.")
     if "answer" not in found:
         raise InvalidInput(f"{place}: `answer` is missing. Leave it empty if there is no answer.")
+    kinds = {_plain(c).rstrip("s0123456789"): c for c, _ in fields if _role(c) == "answer"}
+    if len(kinds) > 1:
+        raise InvalidInput(
+            f"{place}: both `{'` and `'.join(kinds.values())}` could hold the right answer. "
+            "Rename the one that does not."
+        )
     [text] = found["question"]
     return Question(
         id=next(iter(found.get("id", [])), text),
@@ -196,7 +205,21 @@ def _csv_rows(text: str) -> Iterator[Row]:
                 f"line {line}: the header has {len(header)} cells and this row {len(cells)}. "
                 f"Give every column a cell, and put text that holds {delimiter!r} in quotes."
             )
-        yield f"line {line}", list(zip(header, cells, strict=False))
+        place, fields = f"line {line}", zip(header, cells, strict=False)
+        yield place, [(c, _answers(v, place) if _role(c) == "answer" else v) for c, v in fields]
+
+
+def _answers(cell: str, place: str) -> str | list[str]:
+    """pandas saves a list in a cell as Python or NumPy prints it."""
+    advice = f"{place}: the answer is a printed Python value. Save the file as JSON Lines."
+    if cell.startswith("{'text':"):
+        raise InvalidInput(advice)
+    if not _PRINTED_LIST.fullmatch(cell.strip()):
+        return cell
+    try:
+        return [ast.literal_eval(quoted) for quoted in _QUOTED.findall(cell)]
+    except (SyntaxError, ValueError) as error:
+        raise InvalidInput(advice) from error
 
 
 def _header(text: str) -> tuple[str, int, list[str]]:

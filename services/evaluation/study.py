@@ -1,7 +1,8 @@
 """The work of `ragdial train` and `ragdial evaluate`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,7 +10,7 @@ from policies.config import Config
 from policies.measures import Measure
 from policies.profiles import Profile
 from policies.trained import usable
-from services.errors import InvalidInput
+from services.errors import InvalidInput, Misconfigured
 from services.evaluation import charts
 from services.evaluation.advice import Advice, advise, cautions, unmet
 from services.evaluation.artifacts import Artifact
@@ -19,7 +20,7 @@ from services.evaluation.evaluation import Evaluation, evaluate
 from services.evaluation.report import TEMPLATES, write_report
 from services.evaluation.sweeps import Conditions, Sweep
 from services.evaluation.table import Table
-from services.evaluation.trained import OBJECTIVES, Body, Objective
+from services.evaluation.trained import OBJECTIVES, Body, Objective, trained_policy
 from services.evaluation.training import Recipe
 from services.routing import profile_named
 
@@ -88,7 +89,18 @@ class Study:
     def evaluate(
         self, artifacts: Sequence[Artifact], on_progress: OnProgress = lambda share: None
     ) -> Findings:
-        return self._findings([self._unseeing(artifact) for artifact in artifacts], on_progress)
+        findings = self._findings(list(map(self._unseeing, artifacts)), on_progress)
+        # What was judged is the recipe, trained afresh. The file may be from other limits.
+        for artifact, profile in product(artifacts, self.profiles):
+            try:
+                trained_policy(artifact, profile)
+            except Misconfigured as error:
+                findings.warnings.append(str(error))
+                if (advice := findings.advice[profile.name]).policy == artifact.name:
+                    findings.advice[profile.name] = replace(
+                        advice, reason=f"{advice.reason} {error}"
+                    )
+        return findings
 
     def admit(self, artifact: Artifact) -> Artifact:
         """Raises unless this sweep can judge the policy."""

@@ -73,6 +73,10 @@ def test_a_group_keeps_its_first_spelling(read):
         ('{"question": "Who?", "answers": {"text": ["Ada"], "answer_start": [1]}}', ("Ada",)),
         ('{"question": "Who?", "answer": "A\u2028B"}', ("A\u2028B",)),
         ('{"question": "Who?", "answer": null}', ()),
+        (""",question,answers\n0,Where?,"['Zürich', ""L'Aquila""]\"""", ("Zürich", "L'Aquila")),
+        ("question,answers\nWhere?,['Bern' 'Basel']", ("Bern", "Basel")),
+        ("question,answers\nWho?,[]", ()),
+        ("question,answer\nWhich note?,[1]", ("[1]",)),
     ],
 )
 def test_references(read, content, references):
@@ -97,6 +101,8 @@ def test_repeated_questions_share_a_group_but_not_an_id(read):
         ("prompt,reply\nWho?,Ada", "`question` and `answer`"),
         ('question,answer\n"Two\nlines?",Ada\n,Bo', "line 4: there must be one question"),
         ("question,answer\nWhy, and when?,Soon", "line 2: the header has 2 cells and this row 3"),
+        ("question,answer,ground_truth\nWho?,Bo,Ada", "both `answer` and `ground_truth`"),
+        ("question,answers\nWho?,{'text': array(['Ada'])}", "line 2: .* printed Python"),
         ("question,answer\nWho?", "line 2: the header has 2 cells and this row 1"),
         ('question,answer\nWho?,"Ada\nWhy?,Luck\n', "line 2: check this row's quotes"),
         ('{"question": "Who?", "answer": ""}\n\n{"question": "Why?"}', "line 3: `answer` is miss"),

@@ -136,6 +136,29 @@ def test_limits_that_no_mix_meets_are_named_with_the_nearest_value():
     assert "mean_tokens = 50 beside refusal_rate. The nearest achievable value is 100" in second
 
 
+def test_a_limit_out_of_reach_favours_the_policy_that_comes_nearest():
+    study = Study(SWEEP, config(limits={"refusal_rate": 0.45, "mean_tokens": 5}), ["balanced"])
+    advice = study.train(Recipe("mine"))[1].advice["balanced"]
+    assert advice.policy == "mine"
+    assert "still breaks" in advice.reason
+
+
+@pytest.mark.parametrize(
+    ("limits", "policy"), [({}, "fixed"), ({"mean_tokens": 999}, "contextual")]
+)
+def test_a_fixed_action_is_recommended_in_a_way_that_holds_limits(limits, policy):
+    findings = Study(world(200), config(limits=limits), ["balanced"]).evaluate([])
+    assert f'policy = "{policy}"' in findings.advice["balanced"].toml
+
+
+def test_a_policy_from_other_limits_is_recommended_only_once_trained_again():
+    study = Study(SWEEP, config(limits={"mean_tokens": 999}), ["balanced"])
+    findings = study.evaluate([trained(config())[0]])
+    assert findings.advice["balanced"].policy == "mine"
+    assert "Run `ragdial train --name mine` again" in findings.advice["balanced"].reason
+    assert "Run `ragdial train --name mine` again" in findings.warnings[-1]
+
+
 def test_other_weights_apply_without_training_but_other_limits_do_not():
     artifact, _ = trained(config())
     thrifty = config(weights={"cost": 2}).profiles["balanced"]

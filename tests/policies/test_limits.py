@@ -121,8 +121,13 @@ async def test_a_requests_ceilings_remove_what_will_not_fit(gateway):
         assert np.isclose(sum(decision.probabilities.values()), 1)
         assert decision.action.mode == "guarded"
     assert hopeless.probabilities == {"refuse": 1}
-    with pytest.raises(InvalidInput, match=r"k2-guarded, needs `max_tokens` of [56]\d\d"):
+    with pytest.raises(InvalidInput, match=r"k2-guarded, needs `max_tokens` of \d{3}\.$"):
         await gateway(actions=["k2-guarded"]).decide(Ceilings(max_tokens=100))
+
+
+async def test_a_ceiling_is_not_refused_on_a_guess_that_nothing_would_correct(gateway):
+    decision = await gateway().decide(Ceilings(max_tokens=150))
+    assert decision.action.mode == "guarded"
 
 
 @pytest.mark.parametrize("seed", range(24))

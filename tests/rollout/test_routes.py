@@ -72,6 +72,12 @@ def test_a_refusal_says_what_to_change(client, path, body, status, hint):
     assert (reply.status_code, hint in reply.json()["error"]["message"]) == (status, True)
 
 
+def test_a_hint_keeps_to_the_profile(client, policy):
+    shown = policy("shadow", "fixed", "--profile", "quality_first")
+    policy("rollback", "--profile", "quality_first")
+    assert "`ragdial policy estimate fixed --profile quality_first`" in shown
+
+
 def test_a_shadow_is_logged_and_calls_no_model(client, stub, policy, folder):
     stub.reset()
     trial = client.post("/policies/safe/shadow", json={"policy": "fixed"}).json()["id"]

@@ -118,3 +118,17 @@ def test_a_profile_that_lists_its_actions_keeps_to_them_and_to_its_baseline(embe
     assert [prior.best for prior in policy.clusters] == ["k2", "k2"]
     with pytest.raises(Misconfigured, match="knows none"):
         serving(artifact(embedder), profile("refuse"))
+
+
+def test_a_limit_may_draw_on_the_profiles_own_actions(workdir, embedder, stub):
+    save_artifact(workdir / "data", artifact(embedder))
+    toml = '[profiles.balanced]\npolicy = "tuned"\nwindow = 100\nlimits = { refusal_rate = 0.2 }'
+    with in_process(workdir, toml, **using(stub)) as client:
+        unguarded = []
+        for _ in range(100):
+            reply = client.post("/route", json={"question": PRICE}).json()
+            unguarded.append(reply["decision"]["settings"]["mode"] == "auto")
+            usage = {"prompt_tokens": 50, "completion_tokens": 0}
+            outcome = {"usage": usage, "latency_ms": 5, "refused": not unguarded[-1]}
+            client.post("/outcome", json={"id": reply["id"], **outcome}).raise_for_status()
+    assert sum(unguarded[50:]) > 30

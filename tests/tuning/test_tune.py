@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from app.cli import cli
 from services.corpus.shelf import Shelf
 from services.errors import GeneratorBusy, GeneratorFailed, InvalidInput, Misconfigured
+from services.evaluation.artifacts import load_artifact
 from services.evaluation.tuning import allowance, report
 from tests.gateways import RAGDIAL, environment, in_process, using
 from tests.servers import Behaviour, StubModel, wait_until
@@ -23,7 +24,7 @@ TUNED = '[profiles.balanced]\npolicy = "tuned"\nholdout = 0\nexplore = 0.01'
 
 
 class Model(StubModel):
-    """Says "right" whenever `knows` does."""
+    """Says "right" whenever `knows` does, and fails where that gives None."""
 
     def reset(self):
         super().reset()
@@ -35,7 +36,11 @@ class Model(StubModel):
             messages.append(await receive())
         body = b"".join(message.get("body", b"") for message in messages)
         if b'"messages"' in body and not self._queued:
-            self._queued.append(Behaviour("right" if self.knows(json.loads(body)) else "no idea"))
+            known = self.knows(json.loads(body))
+            failure = Behaviour(status=404)
+            self._queued.append(
+                failure if known is None else Behaviour("right" if known else "no idea")
+            )
 
         async def replay():
             return messages.pop(0) if messages else await receive()
@@ -302,3 +307,18 @@ def test_a_baseline_that_does_better_on_held_out_questions_is_kept(ragdial):
     found = ragdial("--grid", "k=1,2", "--budget", 40, "--baseline", "c200-t0.5", "--scorer", "f1")
     assert found["held_out"]["gain_over_baseline"]["mean"] == -1
     assert found["recommended"] is None
+
+
+def test_a_model_that_never_answers_is_left_out(ragdial, model, workdir):
+    model.knows = lambda request: None if request["model"] == "typo" else True
+    found = ragdial("--grid", "model=typo,default", "--grid", "k=1,2", "--budget", 16)
+    assert {found["best"], *found["tied"]} == {"k1-default", "k2-default"}
+    assert any("left out: k1-typo, k2-typo" in warning for warning in found["warnings"])
+    saved = load_artifact(workdir / "data", "tuned")
+    assert [action.name for action in saved.actions] == ["k1-default", "k2-default"]
+
+
+def test_equal_arms_on_one_question_are_tied(ragdial, model):
+    model.knows = lambda request: True
+    found = ragdial("--grid", "k=1,2,3", "--budget", 12, questions=PRICES[:1])
+    assert len(found["tied"]) == 2

@@ -122,7 +122,7 @@ class Findings:
             Artifact(
                 kind=KIND,
                 name=name,
-                actions=tuple(self.actions),
+                actions=tuple(self.actions[arm] for arm in self._sound),
                 embedder=self.embedder,
                 generator=self.generator,
                 body=body.model_dump(mode="json"),
@@ -155,11 +155,16 @@ class Findings:
         reward = self.estimate(verdict, verdict.best)
         return Winner(best.name, best.settings, reward, tied, questions, typical)
 
+    @cached_property
+    def _sound(self) -> list[int]:
+        return [arm for arm in range(len(self.actions)) if arm not in self.results.broken]
+
     def _start(self, verdict: Verdict) -> Start:
-        qualities = map(self.objective.quality, verdict.rewards.tolist(), self.tokens)
+        tokens = [self.tokens[arm] for arm in self._sound]
+        qualities = map(self.objective.quality, verdict.rewards[self._sound].tolist(), tokens)
         return Start(
-            best=verdict.best,
+            best=self._sound.index(verdict.best),
             qualities=list(qualities),
-            tokens=self.tokens,
-            pulls=verdict.pulls.tolist(),
+            tokens=tokens,
+            pulls=verdict.pulls[self._sound].tolist(),
         )

@@ -101,7 +101,7 @@ class Planner:
             other = "a smaller --sample" if isinstance(self.method, Exhaustive) else "fewer arms"
             raise InvalidInput(
                 f"A budget of {self.budget:,} calls is too small: this search needs at least "
-                f"{least:,}. Raise --budget, or use {other}. The default method needs the least."
+                f"{least:,}. Raise --budget, or use {other}."
             )
 
 

@@ -41,12 +41,13 @@ class Puller:
     def __init__(
         self, pipeline: Pipeline, profile: Profile, objective: Objective, concurrency: int
     ) -> None:
-        self._objective = objective
+        self.objective = objective
         self._tokens: dict[Action, list[int]] = {}
         self._pipeline, self._profile = pipeline, profile
         self._inquire = lru_cache(64)(pipeline.inquire)
         self._slots = asyncio.Semaphore(concurrency)
         self._failures: list[str] = []
+        self._failed: set[Action] = set()
         self._first_answers: dict[int, tuple[float, int]] = {}
         self._repeated: Counter[bool] = Counter()
 
@@ -66,6 +67,12 @@ class Puller:
         """An action that was never pulled is taken to be like the others."""
         means = {action: fmean(tokens) for action, tokens in self._tokens.items()}
         return [means.get(action, fmean(means.values())) for action in actions]
+
+    def broken(self, actions: Sequence[Action]) -> list[int]:
+        """The arms that only ever failed, and all those of a model that did."""
+        failed = self._failed - self._tokens.keys()
+        models = {action.model for action in failed} - {action.model for action in self._tokens}
+        return [arm for arm, a in enumerate(actions) if a in failed or a.model in models]
 
     def warnings(self) -> list[str]:
         found = []
@@ -96,17 +103,18 @@ class Puller:
             raise type(error)(f"{error} Then run the same command again to resume.") from error
         except (GeneratorFailed, InvalidInput) as error:
             self._failures.append(str(error))
+            self._failed.add(action)
             if len(self._failures) >= MOST_FAILURES_AT_FIRST:
                 self.require_answers()
-            return self._objective.reward(Outcome(failed=True), 0)
+            return self.objective.reward(Outcome(failed=True), 0)
 
         self._tokens.setdefault(action, []).append(result.outcome.tokens)
         self._watch_temperature(question, action, result)
-        scorer, embed = self._objective.scorer, pipeline.corpus.embedder.embed
+        scorer, embed = self.objective.scorer, pipeline.corpus.embedder.embed
         score = await pipeline.offload(
             lambda: quality(scorer, result.answer, result.refused, question.references, embed)
         )
-        return self._objective.reward(result.outcome, score)
+        return self.objective.reward(result.outcome, score)
 
     def _watch_temperature(self, question: Question, action: Action, result: Result) -> None:
         prompt = hash((question.text, action.but(name="any", temperature=0)))

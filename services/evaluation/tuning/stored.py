@@ -63,8 +63,14 @@ def serving(artifact: Artifact, profile: Profile) -> tuple[Profile, Tuned]:
     if clusters:
         neighbours = Neighbours(np.stack(body.vectors), np.array(body.labels), body.reach)
     # The holdout stays on the team's own baseline, so /stats shows what tuning gained.
-    with_baseline = {profile.baseline: profile.by_name[profile.baseline]} | searched.by_name
-    served = searched.but(actions=tuple(with_baseline.values()), baseline=profile.baseline)
+    own = {profile.baseline: profile.by_name[profile.baseline]}
+    if profile.limits.declared:  # the grid may lack what it takes to hold them
+        own = profile.by_name
+    served = searched.but(
+        actions=tuple((own | searched.by_name).values()),
+        baseline=profile.baseline,
+        never_explore=searched.never_explore | (profile.never_explore & own.keys()) - set(bests),
+    )
     return served, Tuned(artifact.name, artifact.version, searched, overall, clusters, neighbours)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from bandits.search import Method
 from bandits.trials import Trials
+from bandits.ucb import Floats
 from bandits.verdict import Verdict, conclude
 from policies.actions import Action
 from services.errors import InvalidInput
@@ -15,7 +16,7 @@ from services.evaluation.questions import Question
 from services.evaluation.tuning.allowance import Allowance
 from services.evaluation.tuning.grids import space_of
 from services.evaluation.tuning.plan import Plan, units
-from services.evaluation.tuning.pulling import Puller
+from services.evaluation.tuning.pulling import Objective, Puller
 from services.inference.embedder import Vectors
 
 FEWEST_TESTED = 5
@@ -38,12 +39,18 @@ class Comparison:
     gain_from_clusters: Estimate | None = None
 
     @classmethod
-    def of(cls, questions: Sequence[Question], rewards: Sequence[Sequence[float]]) -> "Comparison":
+    def of(
+        cls, questions: Sequence[Question], rewards: Sequence[Sequence[float]], objective: Objective
+    ) -> "Comparison":
         groups = units(questions) if len(questions) >= FEWEST_TESTED else [""] * len(questions)
         mean = Bootstrap(groups).mean
         baseline, best, *others = np.array(rewards).T
-        clustered = [mean(values) for found in others for values in (found, found - best)]
-        return cls(len(questions), mean(baseline), mean(best), mean(best - baseline), *clustered)
+
+        def level(values: Floats) -> Estimate:
+            return mean(values) if objective.weights else mean(values).within(0, 1)
+
+        clustered = [part for found in others for part in (level(found), mean(found - best))]
+        return cls(len(questions), level(baseline), level(best), mean(best - baseline), *clustered)
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,7 @@ class Results:
     overall: Verdict
     clusters: list[Verdict]
     comparison: Comparison | None
+    broken: list[int]
     warnings: list[str]
 
 
@@ -72,18 +80,21 @@ class Tuner:
         self.puller.require_answers()
         if not all(trials.counts[questions].any() for questions in plan.clusters):
             raise InvalidInput(CUT_SHORT)
-        overall = conclude(self.method, trials, plan.everyone)
-        clusters = []
-        if plan.clustering:
-            clusters = [conclude(self.method, trials, questions) for questions in plan.clusters]
+        broken = self.puller.broken(self.actions)
+        overall, *clusters = (
+            conclude(self.method, trials, questions, broken)
+            for questions in [plan.everyone, *(plan.clusters if plan.clustering else [])]
+        )
         comparison = await self._test(overall, clusters)
         warnings = [*plan.warnings, *self.puller.warnings(), *[CUT_SHORT] * self._cut_short]
+        if names := [self.actions[arm].name for arm in broken]:
+            warnings.append(f"These arms never answered, and are left out: {', '.join(names)}.")
         if np.ptp([reward for _, reward in trials.history]) == 0:
             warnings.append(
                 "Every answer earned the same reward, so no setting is better than another. "
                 "Check that the documents answer the questions, and that the scorer suits them."
             )
-        return Results(trials, overall, clusters, comparison, warnings)
+        return Results(trials, overall, clusters, comparison, broken, warnings)
 
     async def _search(self, rng: np.random.Generator) -> Trials:
         plan, budget = self.plan, self.plan.search_budget
@@ -120,7 +131,8 @@ class Tuner:
                 break
             rows.append([earned[action] for action in contenders])
             self.show("Testing", max(len(rows) / len(plan.held_out), self._share_of_test_calls()))
-        return Comparison.of(plan.held_out[: len(rows)], rows) if rows else None
+        tested = plan.held_out[: len(rows)]
+        return Comparison.of(tested, rows, self.puller.objective) if rows else None
 
     def _share_of_test_calls(self) -> float:
         return 1 - self.allowance.left / (self.allowance.budget - self.plan.search_budget)
