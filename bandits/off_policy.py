@@ -126,6 +126,15 @@ def rate_interval(terms: Floats, effective: float, uncovered: float = 0) -> Inte
     return Interval(*np.clip(found, 0, 1).tolist())
 
 
+def amount_interval(terms: Floats, effective: float, uncovered: float = 0) -> Interval:
+    """`interval`, stretched to hold that of the logarithm, since amounts have a long upper tail."""
+    # The dearest reply of any action would say little about this policy's own.
+    plain = interval(terms, abs(float(terms.mean())), effective, uncovered)
+    mean, half = max(plain.mean, 0), plain.high - plain.mean
+    high = mean * np.exp(half / mean) if half < mean else mean + (np.e - 1) * half
+    return Interval(mean, max(mean - half, 0), float(high))
+
+
 def pooled(logged: Floats, stretches: Labels) -> Floats:
     """Each stretch's mean probabilities, for a policy that does not look at the question.
 

@@ -70,7 +70,8 @@ def coverage(world, options):
                     if figure == "doubly_robust":
                         rewards[name].append((found.mean - truth, found.high - found.mean))
         for name in targets:
-            shares = [f"{np.mean(hits):.1%}" if (hits := covered[name, f]) else "" for f in FIGURES]
+            hits = [covered[name, figure] for figure in FIGURES]
+            shares = [f"{np.mean(each):.1%} of {len(each)}" if each else "" for each in hits]
             bias, half = np.mean(rewards[name] or [(np.nan, np.nan)], axis=0)
             table.append([label, name, len(rewards[name]), *shares, f"{bias:+.3f}", f"{half:.3f}"])
             print(*table[-1], file=sys.stderr)

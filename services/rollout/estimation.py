@@ -1,13 +1,19 @@
 """A candidate's reward and limits as the log predicts them, and what that means."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
 from functools import cached_property
 
 import numpy as np
 from pydantic import BaseModel
 
-from bandits.off_policy import MAX_UNCOVERED, Interval, Reweighting, interval, rate_interval
+from bandits.off_policy import (
+    MAX_UNCOVERED,
+    Interval,
+    Reweighting,
+    amount_interval,
+    interval,
+    rate_interval,
+)
 from policies.measures import LIMITED, Floats, Measure, worth
 from policies.reward import Weights
 from services.rollout.catalog import Contender
@@ -99,20 +105,12 @@ class Outlook:
                 continue
             view = self.judged if name == "wrong_rate" else self.measured
             values = self._log.measures[:, measures].sum(axis=1)
-            found[name] = (self._rate if name.endswith("_rate") else self._amount)(view, values)
+            bound = rate_interval if name.endswith("_rate") else amount_interval
+            found[name] = bound(self._terms(view, values), view.effective, view.uncovered)
         if self.measured.effective < ENOUGH_FOR_P95:
             return found
         latencies = self._log.measures[:, Measure.LATENCY_MS]
         return found | {"p95_ms": self.measured.quantile(latencies, 0.95)}
-
-    def _rate(self, view: Reweighting, values: Floats) -> Interval:
-        return rate_interval(self._terms(view, values), view.effective, view.uncovered)
-
-    def _amount(self, view: Reweighting, values: Floats) -> Interval:
-        # The dearest reply of any action would say little about this policy's own.
-        span = np.average(values, weights=view.weights)
-        found = interval(self._terms(view, values), span, view.effective, view.uncovered)
-        return Interval(*np.maximum(astuple(found), 0).tolist())
 
     @cached_property
     def _rewards(self) -> Floats:

@@ -8,6 +8,7 @@ from bandits.off_policy import (
     FOLDS,
     RIDGE_PENALTY,
     Reweighting,
+    amount_interval,
     cross_predict,
     fill_missing,
     interval,
@@ -101,6 +102,13 @@ def test_a_rate_s_interval_holds_wilson_s_and_little_more(events):
     assert found.mean == pytest.approx(events / 40)
     assert -1e-6 < wilson.low - found.low < 0.05
     assert -1e-6 < found.high - wilson.high < 0.05
+
+
+def test_an_amount_s_interval_allows_for_a_long_tail():
+    samples = np.random.default_rng(0).exponential(100, (2000, 30))
+    found = [amount_interval(terms, effective=30) for terms in samples]
+    assert 0.93 < np.mean([each.low <= 100 <= each.high for each in found]) < 0.98
+    assert amount_interval(np.zeros(30), effective=30).high == 0
 
 
 def test_missing_values_are_unobserved_and_not_zero():
