@@ -47,16 +47,20 @@ class Reweighting:
         return _group_means((self.target * (self.logged == 0)).sum(axis=1), self.stretches)
 
     @cached_property
+    def _precision(self) -> Floats:
+        """What a row of each stretch is expected to be worth, in the target's own observations."""
+        squares = _ratio(self.target**2, self.logged).sum(axis=1)
+        return _ratio(
+            _group_means(self.known, self.stretches), _group_means(squares, self.stretches)
+        ) * (self._gaps <= MAX_UNCOVERED)
+
+    @cached_property
     def emphasis(self) -> Floats:
         """A stretch counts by its precision, and not at all if it could not show the target.
 
         It depends on no value in the log, so it biases nothing. Its mean is 1, or else 0.
         """
-        squares = _ratio(self.target**2, self.logged).sum(axis=1)
-        precision = _ratio(
-            _group_means(self.known, self.stretches), _group_means(squares, self.stretches)
-        ) * (self._gaps <= MAX_UNCOVERED)
-        return precision / (precision.mean() or 1)
+        return self._precision / (self._precision.mean() or 1)
 
     @property
     def uncovered(self) -> float:
@@ -75,9 +79,12 @@ class Reweighting:
 
     @property
     def effective(self) -> float:
-        """How many of the target's own observations the log is worth (Kish)."""
+        """How many of the target's own observations the log is worth (Kish).
+
+        It is at most what was to be expected: a log that lacks its rare, heavy rows looks its best.
+        """
         weights = _ratio(self.weights * self.known, _group_means(self.known, self.stretches))
-        return float(weights.sum() ** 2 / ((weights**2).sum() or 1))
+        return float(min(weights.sum() ** 2 / ((weights**2).sum() or 1), self._precision.sum()))
 
     def inverse_propensity(self, values: Floats) -> Floats:
         return _weighted(self._ratios * values, self.emphasis)

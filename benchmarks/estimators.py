@@ -51,14 +51,24 @@ FIGURES += ["refusal_rate", "wrong_rate", "mean_tokens", "p95_ms"]
 
 
 def coverage(world, options):
-    rule = world.by_rank("sentence_certainty", ["loose-guarded", "medium-guarded", "tight-guarded"])
-    targets = {"by question": rule, "k2-guarded": world.always("k2-guarded")}
-    truths = {name: world.truth(target) for name, target in targets.items()}
+    packings = ["loose-guarded", "medium-guarded", "tight-guarded"]
+    far = {
+        "three packings": world.by_rank("sentence_certainty", packings),
+        "k2-guarded": world.always("k2-guarded"),
+    }
+    # `contextual` seldom tries what it thinks poor, so its logs can judge only what is near it.
+    near = {
+        "two packings": world.by_rank("sentence_certainty", packings[1:]),
+        "medium-guarded": world.always("medium-guarded"),
+    }
+    truths = {name: world.truth(target) for name, target in (far | near).items()}
     table = []
     for label, kind in (LOGS | CONTEXTUAL_LOGS | POOR_LOGS).items():
         rng, covered, rewards = np.random.default_rng(0), defaultdict(list), defaultdict(list)
-        drawn = (world.contextual_logs if label in CONTEXTUAL_LOGS else world.logs)(rng, *kind)
-        for log, rows in islice(drawn, options.logs // (20 if label in POOR_LOGS else 1)):
+        logs, targets = world.logs(rng, *kind), far
+        if label in CONTEXTUAL_LOGS:
+            logs, targets = world.contextual_logs(rng, *kind), near
+        for log, rows in islice(logs, options.logs // (20 if label in POOR_LOGS else 1)):
             columns = [log.column(action) for action in world.sweep.actions]
             for name, target in targets.items():
                 placed = np.zeros_like(log.logged)

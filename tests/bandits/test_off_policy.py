@@ -84,6 +84,12 @@ def test_rare_exploration_does_not_drown_direct_evidence():
     assert view.effective == pytest.approx((view.taken == 1).sum())
 
 
+def test_a_log_that_lacks_its_rare_rows_is_not_worth_more_for_it():
+    logged = np.repeat([[0.0, 1.0], [0.999, 0.001]], 500, axis=0)
+    view = view_of(np.tile([0.0, 1.0], (1000, 1)), logged, logged.argmax(axis=1))
+    assert view.effective == pytest.approx(2, abs=0.01)
+
+
 def test_choices_that_were_never_possible_are_reported():
     logged, target = np.tile([1.0, 0.0], (10, 1)), np.tile([0.7, 0.3], (10, 1))
     view = view_of(target, logged, np.zeros(10, dtype=int))
