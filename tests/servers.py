@@ -1,6 +1,7 @@
 """Real servers on loopback, for tests to start, script and break. Each is a context manager."""
 
 import asyncio
+import os
 import shutil
 import signal
 import socket
@@ -70,6 +71,7 @@ class RedisServer:
     def hung(self):
         """Connections open, and nothing answers."""
         self._process.send_signal(signal.SIGSTOP)
+        os.waitpid(self._process.pid, os.WUNTRACED)  # its threads stop a moment after the signal
         try:
             yield
         finally:
