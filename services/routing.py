@@ -55,7 +55,7 @@ class Router:
         config: Config,
         policies: Mapping[str, Policy],
         *,
-        rng: random.Random | None = None,
+        rng: random.Random,
         clock: Callable[[], float] = time.time,
     ) -> None:
         """`policies` has one for each of the profiles, under its name."""
@@ -65,7 +65,7 @@ class Router:
         }
         self._trials: dict[str, Trial | None] = {}
         self._faulty: set[str] = set()
-        self._rng = rng or random.Random()
+        self._rng = rng
         self._clock = clock
 
     @property

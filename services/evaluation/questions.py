@@ -95,14 +95,16 @@ def _role(column: str) -> str | None:
 
 def _question(place: str, fields: Fields) -> Question:
     found: dict[str | None, list[str]] = {}
+    kinds: dict[str, str] = {}
     for column, value in fields:
         if role := _role(column):
             found.setdefault(role, []).extend(_texts(value, f"{place}: {column}"))
+        if role == "answer":
+            kinds[_plain(column).rstrip("s0123456789")] = column
     if len(found.get("question", [])) != 1:
         raise InvalidInput(f"{place}: there must be one question. Fill it in, or remove the row.")
     if "answer" not in found:
         raise InvalidInput(f"{place}: `answer` is missing. Leave it empty if there is no answer.")
-    kinds = {_plain(c).rstrip("s0123456789"): c for c, _ in fields if _role(c) == "answer"}
     if len(kinds) > 1:
         raise InvalidInput(
             f"{place}: both `{'` and `'.join(kinds.values())}` could hold the right answer. "
@@ -196,7 +198,8 @@ def _csv_rows(text: str) -> Iterator[Row]:
     if not text.strip():
         return
     delimiter, header_line, header = _header(text)
-    needed = 1 + next(n for n, column in enumerate(header) if _role(column) == "answer")
+    answers = [column for column in header if _role(column) == "answer"]
+    needed = 1 + header.index(answers[0])
     for line, cells in _records(text, delimiter, strict=True):
         if line <= header_line or cells == header or not "".join(cells).strip():
             continue
@@ -206,7 +209,7 @@ def _csv_rows(text: str) -> Iterator[Row]:
                 f"Give every column a cell, and put text that holds {delimiter!r} in quotes."
             )
         place, fields = f"line {line}", zip(header, cells, strict=False)
-        yield place, [(c, _answers(v, place) if _role(c) == "answer" else v) for c, v in fields]
+        yield place, [(c, _answers(v, place) if c in answers else v) for c, v in fields]
 
 
 def _answers(cell: str, place: str) -> str | list[str]:

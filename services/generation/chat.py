@@ -1,7 +1,5 @@
 """What the chat back ends share: gathering a reply, and explaining a failure."""
 
-import re
-
 from pydantic import HttpUrl, ValidationError
 
 from services.errors import GeneratorBusy, GeneratorFailed, Misconfigured
@@ -14,11 +12,6 @@ MAX_DETAIL = 300
 MAX_CHARACTERS_PER_TOKEN = 256
 HELD_BACK_CHARACTERS = 200
 """A guarded reply may reason for a sentence or two before it declines."""
-
-# Some servers leave a model's reasoning at the start of its reply. It may be still arriving.
-_REASONING = re.compile(
-    r"\s*(?:<think>.*?(?:</think>\s*|$)|<(?:t|th|thi|thin|think)?$)?", re.DOTALL
-)
 
 
 class Draft:
@@ -33,7 +26,7 @@ class Draft:
 
     def add(self, piece: str) -> None:
         self._received += piece
-        self._text = _REASONING.sub("", self._received, count=1)
+        self._text = _without_reasoning(self._received)
         if len(self._received) > self._task.max_tokens * MAX_CHARACTERS_PER_TOKEN:
             raise GeneratorFailed(f"{self._model} ran far past the limit on answer tokens.")
         if self._on_text and (self._sent or not self._may_yet_refuse()):
@@ -58,6 +51,14 @@ class Draft:
         if self._on_text and (piece := self._text[self._sent :].rstrip()):
             self._sent += len(piece)
             self._on_text(piece)
+
+
+def _without_reasoning(received: str) -> str:
+    """Some servers leave a model's reasoning before its reply. It may be still arriving."""
+    text = received.lstrip()
+    if text.startswith("<think>"):
+        return text.partition("</think>")[2].lstrip()
+    return "" if "<think>".startswith(text) else text
 
 
 def require_url(url: str, setting: str, example: str) -> HttpUrl:
