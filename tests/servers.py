@@ -148,6 +148,7 @@ class StubModel:
     def reset(self):
         self.requests = []
         self.headers = []
+        self.peers = []
         self.disconnects = 0
         self._standing = {None: Behaviour()}
         self._queued = []
@@ -167,6 +168,7 @@ class StubModel:
             log_config=None,
             access_log=False,
             timeout_graceful_shutdown=0,
+            timeout_keep_alive=PATIENCE_S,  # or a stalled machine loses a call that a test counts
         )
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, daemon=True)
@@ -184,6 +186,7 @@ class StubModel:
         if path in stub_model.CHAT:
             behaviour = self._queued.pop(0) if self._queued else behaviour
             self.headers.append({name.decode(): value.decode() for name, value in scope["headers"]})
+            self.peers.append(scope["client"])
             self.requests.append(request)
         status, content_type, parts = stub_model.reply(
             path, request, behaviour.text, behaviour.reason, behaviour.usage

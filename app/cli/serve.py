@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from app.settings import Settings
 
 SAMPLES = Path(__file__).parent.parent / "samples"
+KEEP_ALIVE_S = 75
+"""Longer than clients and load balancers keep an idle connection, so that they close it first."""
 
 
 def serve(
@@ -56,6 +58,7 @@ def serve(
             access_log=access_log,
             log_config=_log_config(),
             timeout_graceful_shutdown=int(2 * settings.timeout_s) + 5,
+            timeout_keep_alive=KEEP_ALIVE_S,
             timeout_worker_healthcheck=60,
         )
 

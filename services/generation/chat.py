@@ -8,6 +8,9 @@ from services.generation.refusal import is_refusal, may_refuse
 
 CONNECT_TIMEOUT_S = 3.0
 CHECK_TIMEOUT_S = 5.0
+KEEP_ALIVE_S = 4.0
+"""Many servers close an idle connection at five seconds. A call sent just then is lost."""
+
 MAX_DETAIL = 300
 MAX_CHARACTERS_PER_TOKEN = 256
 HELD_BACK_CHARACTERS = 200

@@ -13,6 +13,7 @@ from services.errors import GeneratorBusy, GeneratorFailed, Misconfigured
 from services.generation.chat import (
     CHECK_TIMEOUT_S,
     CONNECT_TIMEOUT_S,
+    KEEP_ALIVE_S,
     MAX_DETAIL,
     Draft,
     require_url,
@@ -47,11 +48,10 @@ class OllamaGenerator:
         require_url(url, "RAGDIAL_OLLAMA_URL", "http://127.0.0.1:11434")
         self.model = model
         self._context_tokens = context_tokens
-        self._manager = ollama.AsyncClient(url, timeout=CHECK_TIMEOUT_S)
+        limits = httpx.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_S)
+        self._manager = ollama.AsyncClient(url, timeout=CHECK_TIMEOUT_S, limits=limits)
         self._http = httpx.AsyncClient(
-            base_url=url,
-            timeout=httpx.Timeout(None, connect=CONNECT_TIMEOUT_S),
-            limits=httpx.Limits(max_connections=None),
+            base_url=url, timeout=httpx.Timeout(None, connect=CONNECT_TIMEOUT_S), limits=limits
         )
 
     async def generate(self, task: Task, on_text: TextSink | None = None) -> Reply:

@@ -4,6 +4,7 @@ import logging
 from functools import cache
 from typing import Any
 
+import httpx2
 import openai
 from pydantic import AliasChoices, BaseModel, Field, NonNegativeInt
 
@@ -12,6 +13,7 @@ from services.errors import GeneratorBusy, GeneratorFailed, Misconfigured
 from services.generation.chat import (
     CHECK_TIMEOUT_S,
     CONNECT_TIMEOUT_S,
+    KEEP_ALIVE_S,
     MAX_DETAIL,
     Draft,
     require_url,
@@ -25,6 +27,7 @@ OPENAI_URL = "https://api.openai.com/v1"
 SERVER = "The OpenAI-compatible server"
 PATH = "/chat/completions"
 SMALLEST_WINDOW = 1024
+MAX_CONNECTIONS = 1000
 
 log = logging.getLogger(__name__)
 
@@ -84,12 +87,13 @@ class OpenAIGenerator:
         self.knobs = GENERATOR_KNOBS if send_temperature else GENERATOR_KNOBS - {"temperature"}
         self._api_key = api_key
         self._max_tokens_field = max_tokens_field
+        limits = httpx2.Limits(max_connections=MAX_CONNECTIONS, keepalive_expiry=KEEP_ALIVE_S)
         # Both are explicit, or the SDK would send an OPENAI_API_KEY meant for another server.
         self._client = openai.AsyncOpenAI(
             base_url=base_url,
             api_key=api_key or "none",
             max_retries=0,
-            http_client=openai.DefaultAioHttpClient(),  # half the CPU of the default under load
+            http_client=openai.DefaultAioHttpClient(limits=limits),  # half the default's CPU
             timeout=openai.Timeout(None, connect=CONNECT_TIMEOUT_S),
         )
 

@@ -37,6 +37,14 @@ async def test_usage_is_the_servers_own_count(generator, stub, on_text):
     assert (reply.completion_tokens, reply.truncated) == (4, False)
 
 
+async def test_a_connection_is_reused_but_not_when_a_server_may_be_closing_it(generator, stub):
+    for idle_s in (0, 0, 4.2):  # uvicorn and Node close at five seconds
+        await asyncio.sleep(idle_s)
+        await generator.generate(TASK)
+    first, second, after_a_pause = stub.peers
+    assert first == second != after_a_pause
+
+
 async def test_missing_usage_is_not_invented(generator, stub, on_text):
     stub.behave(usage=False)
     reply = await generator.generate(TASK, on_text)

@@ -1,8 +1,10 @@
 """Faults against real processes, with the counts checked afterwards."""
 
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 
 import httpx
 import pytest
@@ -83,6 +85,21 @@ def test_sigterm_lets_answers_finish(workdir, stub):
         gateway.process.wait(60)
     with in_process(workdir, **using(stub)) as client:
         assert requests_counted(client) == 3
+
+
+def test_an_idle_connection_outlasts_a_clients_pool_but_not_a_shutdown(workdir, stub):
+    with (
+        GatewayProcess(workdir, **using(stub)) as gateway,
+        closing(HTTPConnection("127.0.0.1", gateway.port, timeout=60)) as connection,
+    ):
+        for idle_s in (0, 5.5):  # httpx and the OpenAI SDK reuse a connection for five seconds
+            time.sleep(idle_s)
+            connection.request("GET", "/healthz")
+            with connection.getresponse() as response:
+                assert response.status == 200
+                response.read()
+        gateway.process.terminate()
+        gateway.process.wait(timeout=60)
 
 
 def test_kill_9_during_ingestion_serves_the_old_edition(workdir, stub):
