@@ -31,6 +31,10 @@ def is_right(question: Question, reply: dict) -> bool:
     return any(exact(reply["answer"], gold) for gold in question.references)
 
 
+def _reward(mean: float | None) -> str:
+    return "no feedback" if mean is None else f"{mean:.3f}"
+
+
 async def main(options: argparse.Namespace) -> None:
     questions = [q for q in read_questions(options.questions) if q.group not in options.without]
     questions = random.Random(options.seed).sample(questions, options.count)
@@ -57,7 +61,7 @@ async def main(options: argparse.Namespace) -> None:
     print_table(
         ["Action", "Requests", "Mean reward", "First quarter", "Last quarter"],
         [
-            [name, row["requests"], f"{row['mean_reward']:.3f}"]
+            [name, row["requests"], _reward(row["mean_reward"])]
             + [f"{part[name] / quarter:.0%}" for part in (first, last)]
             for name, row in profile["actions"].items()
             if row["requests"]
