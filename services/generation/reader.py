@@ -5,14 +5,16 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from services.errors import TooLarge
 from services.generation.generator import Reply, Task, TextSink
+from services.generation.procedures import procedures
 from services.inference.device import Device, require_torch
 from services.inference.encoder import OnnxEncoder
 from services.inference.hub import load_tokenizer
@@ -26,6 +28,7 @@ OVERLAP_TOKENS = 64
 MAX_QUESTION_TOKENS = 200
 MAX_SPAN_TOKENS = 48
 
+T = TypeVar("T")
 SpanScorer = Callable[[Sequence[int], Sequence[int]], NDArray[np.float32]]
 
 
@@ -56,12 +59,16 @@ class Reader:
         self._read = lru_cache(maxsize=1024)(self._read_window)
 
     async def generate(self, task: Task, on_text: TextSink | None = None) -> Reply:
-        run, began = asyncio.get_running_loop().run_in_executor, time.perf_counter()
-        question, contexts = await run(self._threads, self._lay_out, task)
-        readings = await asyncio.gather(
-            *(run(self._threads, self._read, question, text, task.max_tokens) for text in contexts)
-        )
-        best = max(readings, key=lambda reading: reading.margin)
+        began = time.perf_counter()
+        readings = await self._read_all(task)
+        span, quotes = _likeliest(readings), []
+        for steps in await self._offload(procedures, task.question, task.passages):
+            purposes = await self._read_all(replace(task, passages=steps.purposes))
+            readings += purposes
+            # A span from within the steps speaks for all of them.
+            margin = _likeliest([*purposes, span] if span.text in steps.text else purposes).margin
+            quotes.append(self._quote(steps.text, margin, task.max_tokens))
+        best = _likeliest([*quotes, span])
         refused = not best.text or (task.guarded and best.margin < 0)
         if on_text and not refused:
             on_text(best.text)
@@ -82,6 +89,20 @@ class Reader:
 
     async def aclose(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def _offload(self, work: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+
+    async def _read_all(self, task: Task) -> list[Reading]:
+        question, contexts = await self._offload(self._lay_out, task)
+        return await asyncio.gather(
+            *(self._offload(self._read, question, text, task.max_tokens) for text in contexts)
+        )
+
+    def _quote(self, text: str, margin: float, max_tokens: int) -> Reading:
+        offsets = self._offsets(text)
+        kept = offsets[:max_tokens]
+        return Reading(text[: kept[-1][1]], margin, 0, len(kept), len(kept) < len(offsets))
 
     def _lay_out(self, task: Task) -> tuple[str, list[str]]:
         """The question, and contexts that fit beside it and together hold every passage."""
@@ -137,6 +158,10 @@ class Reader:
             began=began,
             ms=1000 * (time.perf_counter() - began),
         )
+
+
+def _likeliest(readings: Sequence[Reading]) -> Reading:
+    return max(readings, key=lambda reading: reading.margin)
 
 
 def _open_scorer(model: str, device: Device) -> SpanScorer:

@@ -13,7 +13,7 @@ LEAST_CHANCE: dict[Packing, float] = {"tight": 0.1, "medium": 0.03, "loose": 0.0
 
 _USUAL_CHARACTERS = 160
 _MOST_PIECES = 16
-_WANTS_STEPS = re.compile(
+WANTS_STEPS = re.compile(
     r"\bhow (?:to|(?:do|can|should|would) (?:i|we|you))\b|\bsteps\b|\bcómo\b|如何|怎么",
     re.IGNORECASE,
 )
@@ -29,7 +29,7 @@ def pack(
 
     # Steps seldom repeat the question's words: the prose near them is what gets found.
     anchors = likeliest[:1]
-    if _WANTS_STEPS.search(question):
+    if WANTS_STEPS.search(question):
         page = hits[likeliest[0].rank].document
         blocks = [c for c in likeliest if c.piece.structured and hits[c.rank].document == page]
         anchors += blocks[:2]

@@ -28,6 +28,22 @@ def test_the_reader_answers_and_quotes_its_source(reader):
     assert reply["usage"]["prompt_tokens"] > reply["usage"]["completion_tokens"] > 0
 
 
+@pytest.mark.parametrize(
+    ("question", "first", "last"),
+    [
+        ("How do I restore a file?", "To restore a file", "6. Click **Start restore**."),
+        ("How do I set up a server?", "To set up backups", "with `larkspur run`."),
+        ("How can I limit the upload speed?", "Put these settings", '/cache"]\n```'),
+        ("How do I turn on two-factor authentication?", "To turn on", "somewhere safe."),
+    ],
+)
+def test_the_reader_answers_from_a_how_to_page_with_every_step(reader, question, first, last):
+    answer = ask(reader, question, action="medium-guarded").json()["answer"]
+
+    assert answer.startswith(first)
+    assert answer.endswith(last)
+
+
 def test_guarded_refuses_what_auto_answers(reader):
     question = "Who won the football world cup in 1966?"
 
