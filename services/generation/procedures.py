@@ -13,10 +13,11 @@ from services.corpus.blocks import LIST_ITEM, Kind, plain_blocks
 from services.corpus.sentences import sentences
 from services.retrieval.entries import HEADING_SEPARATOR
 from services.retrieval.packing import WANTS_STEPS
+from services.retrieval.terms import terms
 
 _MOST_PROCEDURES = 4
 _MOST_HEADING_CHARACTERS = 60
-_NOT_A_HEADING = re.compile(r"^```|[.:!]\W*$")
+_NOT_A_HEADING = re.compile(r"^```|\||[.:!]\W*$")
 _BEFORE_THE_GOAL = re.compile(r"^(?:how )?to |^how do i ", re.IGNORECASE)
 
 
@@ -25,6 +26,9 @@ class Procedure(NamedTuple):
     """A list or code block, under the line that introduces it."""
     purposes: tuple[str, ...]
     """Its heading and its lead-in, each as a sentence of prose."""
+
+    def hold(self, span: str) -> bool:
+        return set(terms(span)) <= set(terms(self.text))
 
 
 def procedures(question: str, passages: Sequence[str]) -> list[Procedure]:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from services.errors import TooLarge
 from services.generation.generator import Reply, Task, TextSink
 from services.generation.procedures import procedures
+from services.generation.prose import as_prose
 from services.inference.device import Device, require_torch
 from services.inference.encoder import OnnxEncoder
 from services.inference.hub import load_tokenizer
@@ -66,7 +67,7 @@ class Reader:
             purposes = await self._read_all(replace(task, passages=steps.purposes))
             readings += purposes
             # A span from within the steps speaks for all of them.
-            margin = _likeliest([*purposes, span] if span.text in steps.text else purposes).margin
+            margin = _likeliest([*purposes, span] if steps.hold(span.text) else purposes).margin
             quotes.append(self._quote(steps.text, margin, task.max_tokens))
         best = _likeliest([*quotes, span])
         refused = not best.text or (task.guarded and best.margin < 0)
@@ -115,7 +116,7 @@ class Reader:
             )
         room = WINDOW_TOKENS - asked
         contexts: list[str] = []
-        for passage in task.passages:
+        for passage in map(as_prose, task.passages):
             if contexts and len(self._offsets(joined := f"{contexts[-1]}\n{passage}")) <= room:
                 contexts[-1] = joined
             else:
