@@ -52,7 +52,9 @@ async def test_steps_for_something_else_are_no_answer(reader, question):
 
 
 async def test_a_fact_from_a_step_stays_a_span(reader):
-    reply = await reader.generate(Task("What do I add to descale the kettle?", (PASSAGE,)))
+    task = Task("What do I add to descale the kettle?", (PASSAGE,), guarded=False)
+
+    reply = await reader.generate(task)
 
     assert reply.text.endswith("vinegar")
     assert "Unplug" not in reply.text
