@@ -65,6 +65,11 @@ def ends_sentence(text: str) -> bool:
     return bool(_ENDS_SENTENCE.search(text.rstrip()[-8:]))
 
 
+def is_lead_in(sentence: str) -> bool:
+    """It ends in a colon, emphasised or not."""
+    return sentence.rstrip("*_").endswith((":", "："))
+
+
 def pieces(text: str, span: Span, limit: int) -> Iterator[Span]:
     """`span` as trimmed, non-empty parts of at most `limit` characters."""
     start, end = span

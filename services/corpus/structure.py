@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from services.corpus.blocks import Block, Kind
 from services.corpus.document import Span, Unit
 from services.corpus.outline import MAX_HEADING_CHARS, outlined
-from services.corpus.sentences import pieces, sentences
+from services.corpus.sentences import is_lead_in, pieces, sentences
 from services.errors import TooLarge
 
 MAX_UNITS = 1_000_000
@@ -43,7 +43,7 @@ def _leads_into(text: str, previous: Unit, block: Unit) -> bool:
     """It ends in a colon, or is the earlier part of a procedure that code or a table broke up."""
     if previous.headings != block.headings:
         return False
-    if text[previous.start : previous.end].rstrip("*_").endswith((":", "：")):
+    if is_lead_in(text[previous.start : previous.end]):
         return True
     return previous.structured and bool(
         _LATER_STEP.match(text, block.start) or text.startswith("```", block.start)

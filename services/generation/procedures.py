@@ -10,9 +10,8 @@ from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from services.corpus.blocks import LIST_ITEM, Kind, plain_blocks
-from services.corpus.sentences import sentences
+from services.corpus.sentences import is_lead_in, sentences
 from services.retrieval.entries import HEADING_SEPARATOR
-from services.retrieval.packing import WANTS_STEPS
 from services.retrieval.terms import terms
 
 _MOST_PROCEDURES = 4
@@ -31,10 +30,8 @@ class Procedure(NamedTuple):
         return set(terms(span)) <= set(terms(self.text))
 
 
-def procedures(question: str, passages: Sequence[str]) -> list[Procedure]:
-    """Those of the best passages, if the question asks for steps."""
-    if not WANTS_STEPS.search(question):
-        return []
+def procedures(passages: Sequence[str]) -> list[Procedure]:
+    """The first few, since the best passages come first."""
     return list(islice(chain.from_iterable(map(_find, passages)), _MOST_PROCEDURES))
 
 
@@ -49,7 +46,7 @@ def _find(passage: str) -> Iterator[Procedure]:
             continue
         labels = headings[-1:] + lead_in
         # With no colon, the sentence before the steps may be about something else.
-        caption = [line for line in lead_in if line.rstrip("*_").endswith(":")] or headings[-1:]
+        caption = list(filter(is_lead_in, lead_in)) or headings[-1:]
         text = "\n".join([*caption, body[spans[0].start : spans[-1].end]])
         purposes = (". ".join([*headings[:1], _purpose(label)]) for label in labels)
         yield Procedure(text, tuple(purposes))

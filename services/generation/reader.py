@@ -20,6 +20,7 @@ from services.inference.device import Device, require_torch
 from services.inference.encoder import OnnxEncoder
 from services.inference.hub import load_tokenizer
 from services.retrieval.followups import with_subject
+from services.retrieval.packing import WANTS_STEPS
 
 DEFAULT_MODEL = "deepset/tinyroberta-squad2"
 
@@ -63,7 +64,8 @@ class Reader:
         began = time.perf_counter()
         readings = await self._read_all(task)
         span, quotes = _likeliest(readings), []
-        for steps in await self._offload(procedures, task.question, task.passages):
+        wants_steps = WANTS_STEPS.search(task.question)
+        for steps in await self._offload(procedures, task.passages) if wants_steps else ():
             purposes = await self._read_all(replace(task, passages=steps.purposes))
             readings += purposes
             # A span from within the steps speaks for all of them.

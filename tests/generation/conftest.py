@@ -1,7 +1,17 @@
+import asyncio
+
 import pytest
 
 from services.generation.ollama import OllamaGenerator
 from services.generation.openai import OpenAIGenerator
+from services.generation.reader import Reader
+
+
+@pytest.fixture(scope="module")
+def reader():
+    reader = Reader()
+    yield reader
+    asyncio.run(reader.aclose())
 
 
 @pytest.fixture

@@ -6,19 +6,11 @@ import pytest
 
 from policies.actions import GENERATOR_KNOBS
 from services.generation.generator import Task
-from services.generation.reader import Reader
 from services.generation.resilient import Resilient
 
 PASSAGES = ("Bread is made from flour.", "The Zorblat Tower stands in Lisbon. {It} is tall.")
 ANSWERABLE = Task("Where does the Zorblat Tower stand?", PASSAGES)
 UNANSWERABLE = Task("Who won the chess championship?", PASSAGES)
-
-
-@pytest.fixture(scope="module")
-def reader():
-    reader = Reader()
-    yield reader
-    asyncio.run(reader.aclose())
 
 
 @pytest.fixture(params=["reader", "ollama", "openai", "resilient"])

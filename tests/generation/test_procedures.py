@@ -3,7 +3,7 @@ import pytest
 from services.generation.generator import Task
 from services.generation.guard import Judge
 from services.generation.procedures import procedures
-from services.generation.reader import DEFAULT_MODEL, Reader
+from services.generation.reader import DEFAULT_MODEL
 from services.inference.hub import load_tokenizer
 
 QUESTION = "How do I descale the kettle?"
@@ -12,11 +12,6 @@ CODE = "```sh\nkettle descale\n```"
 WRAPPED = "To descale the kettle, which takes no more than a quarter of an hour, do\nthis:"
 PASSAGE = f"Kettle > Descale the kettle\n{STEPS}"
 FILTER = "Kettle > Replace the filter\n1. Open the lid.\n2. Swap the mesh."
-
-
-@pytest.fixture(scope="module")
-def reader():
-    return Reader()
 
 
 @pytest.mark.parametrize(
@@ -68,7 +63,7 @@ async def test_cut_steps_say_so(reader):
 
 
 async def test_usage_counts_the_reading_of_each_purpose(reader):
-    [procedure] = procedures(QUESTION, [PASSAGE])
+    [procedure] = procedures([PASSAGE])
     tokenizer = load_tokenizer(DEFAULT_MODEL)
 
     reply = await reader.generate(Task(QUESTION, (PASSAGE,)))
@@ -85,4 +80,4 @@ async def test_the_guard_takes_steps_for_evidence(reader):
 
 
 def test_only_the_first_few_procedures_are_read():
-    assert len(procedures(QUESTION, [PASSAGE] * 100)) == 4
+    assert len(procedures([PASSAGE] * 100)) == 4

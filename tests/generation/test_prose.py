@@ -4,15 +4,9 @@ from hypothesis import strategies as st
 
 from services.generation.generator import Task
 from services.generation.prose import as_prose
-from services.generation.reader import Reader
 
 HEADER = "| Country | Delivery time | Fee |"
 ROWS = "| Spain | 4 days | €7 |\n| Canada | 9 days | |"
-
-
-@pytest.fixture(scope="module")
-def reader():
-    return Reader()
 
 
 @pytest.mark.parametrize("rule", ["", "| --- | :-: | --- |\n"], ids=["pdf", "markdown"])
